@@ -1,0 +1,32 @@
+# Each folder under src/ is one object library; two shared libraries collect them.
+
+# Defines tenon_NAME from the current folder's sources. LINKS are its third-party libraries.
+function(tenon_module name)
+  cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(tenon_${name} OBJECT ${sources})
+  target_include_directories(tenon_${name}
+                             PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(tenon_${name} PRIVATE fmt::fmt ${ARG_LINKS})
+endfunction()
+
+# Defines a shared library from FOLDERS under src/. USES are the shared libraries beneath it.
+function(tenon_library name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;USES" ${ARGN})
+  set(modules)
+  foreach(folder ${ARG_FOLDERS})
+    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+      add_subdirectory(src/${folder})
+      get_filename_component(module ${folder} NAME)
+      list(APPEND modules tenon_${module})
+    endif()
+  endforeach()
+  if(NOT modules)
+    add_library(${name} INTERFACE)
+    target_link_libraries(${name} INTERFACE ${ARG_USES})
+    return()
+  endif()
+  add_library(${name} SHARED)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${name} PRIVATE ${modules} PUBLIC fmt::fmt ${ARG_USES})
+endfunction()

@@ -1,0 +1,35 @@
+# Everything that building, testing and linting Tenon needs, apart from the optional CUDA toolkit.
+name: tenon
+channels:
+  - conda-forge
+dependencies:
+  # Toolchain
+  - gxx_linux-64=14
+  - sysroot_linux-64=2.28
+  - cmake
+  - ninja
+  - ccache
+  - patchelf
+  # Libraries
+  - libonnx=1.22
+  - libprotobuf
+  - onednn=3.13*=*omp*
+  - libhwy
+  - cli11
+  - nlohmann_json
+  - fmt
+  - xxhash
+  - libzip
+  # Tests
+  - gtest
+  - python=3.11
+  - numpy
+  - pytest
+  - onnx
+  - onnxruntime=*=*cpu*
+  - pillow
+  # Linters
+  - clang-tools=22
+  - clang-22
+  - ruff
+  - mypy

@@ -1,0 +1,180 @@
+#include "base/dtype.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+namespace tenon {
+namespace {
+
+struct Row {
+  std::string_view name;
+  std::string_view short_name;
+  size_t bytes;
+};
+
+constexpr std::array<Row, 13> kTypes = {{
+    {"bool", "bool", 1},
+    {"int8", "i8", 1},
+    {"int16", "i16", 2},
+    {"int32", "i32", 4},
+    {"int64", "i64", 8},
+    {"uint8", "u8", 1},
+    {"uint16", "u16", 2},
+    {"uint32", "u32", 4},
+    {"uint64", "u64", 8},
+    {"float16", "f16", 2},
+    {"bfloat16", "bf16", 2},
+    {"float32", "f32", 4},
+    {"float64", "f64", 8},
+}};
+
+const Row& row(DType type) { return kTypes[static_cast<size_t>(type)]; }
+
+int64_t wrapped(DType type, int64_t value) {
+  const size_t unused = 64 - 8 * byte_size(type);
+  const uint64_t shifted = static_cast<uint64_t>(value) << unused;
+  return is_signed_integer(type) ? static_cast<int64_t>(shifted) >> unused
+                                 : static_cast<int64_t>(shifted >> unused);
+}
+
+int64_t truncated(double value, DType to) {
+  constexpr double kTwoTo63 = 0x1p63;
+  if (std::isnan(value)) return 0;
+  if (to == DType::U64 && value >= kTwoTo63) {
+    return value >= 2 * kTwoTo63 ? -1 : static_cast<int64_t>(static_cast<uint64_t>(value));
+  }
+  if (value >= kTwoTo63) return std::numeric_limits<int64_t>::max();
+  return static_cast<int64_t>(std::fmax(value, -kTwoTo63));
+}
+
+template <class T>
+T read(const void* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <class T>
+void write(void* address, T value) {
+  std::memcpy(address, &value, sizeof value);
+}
+
+}  // namespace
+
+std::string_view to_string(DType type) { return row(type).name; }
+std::string_view short_name(DType type) { return row(type).short_name; }
+size_t byte_size(DType type) { return row(type).bytes; }
+
+std::optional<DType> parse_dtype(std::string_view name) {
+  for (size_t i = 0; i < kTypes.size(); ++i) {
+    if (kTypes[i].name == name || kTypes[i].short_name == name) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+uint16_t to_f16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t sign = (bits >> 16) & 0x8000;
+  const uint32_t magnitude = bits & 0x7fffffff;
+  if (magnitude > 0x7f800000) return sign | 0x7e00;
+  if (magnitude >= 0x477ff000) return sign | 0x7c00;  // 65520 and up round to infinity.
+  if (magnitude < 0x38800000) {
+    // Below 2^-14 a half steps by 2^-24, as a float does above 0.5: the addition rounds.
+    return sign | (std::bit_cast<uint32_t>(std::fabs(value) + 0.5F) - 0x3f000000);
+  }
+  const uint32_t rounded = magnitude + 0xfff + ((magnitude >> 13) & 1);
+  return sign | ((rounded - 0x38000000) >> 13);
+}
+
+float from_f16(uint16_t bits) {
+  const uint32_t sign = static_cast<uint32_t>(bits & 0x8000) << 16;
+  const uint32_t magnitude = bits & 0x7fff;
+  if (magnitude >= 0x7c00) return std::bit_cast<float>(sign | 0x7f800000 | (magnitude << 13));
+  if (magnitude >= 0x400) return std::bit_cast<float>(sign | ((magnitude << 13) + 0x38000000));
+  const float subnormal = static_cast<float>(magnitude) * 0x1p-24F;
+  return sign != 0 ? -subnormal : subnormal;
+}
+
+uint16_t to_bf16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  if (std::isnan(value)) return (bits >> 16) | 0x40;
+  return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
+
+float from_bf16(uint16_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16); }
+
+Scalar Scalar::lowest(DType type) {
+  if (is_float(type)) return {type, -std::numeric_limits<double>::infinity(), 0};
+  return {type, 0, is_signed_integer(type) ? ~highest(type).integer : 0};
+}
+
+Scalar Scalar::highest(DType type) {
+  if (is_float(type)) return {type, std::numeric_limits<double>::infinity(), 0};
+  if (type == DType::Bool) return {type, 0, 1};
+  const size_t unused = 64 - 8 * byte_size(type) + (is_signed_integer(type) ? 1 : 0);
+  return {type, 0, static_cast<int64_t>(~uint64_t{0} >> unused)};
+}
+
+double Scalar::to_double() const {
+  if (is_float(type)) return real;
+  return type == DType::U64 ? static_cast<double>(static_cast<uint64_t>(integer))
+                            : static_cast<double>(integer);
+}
+
+Scalar Scalar::cast(DType to) const {
+  switch (to) {
+    case DType::Bool:
+      return {to, 0, to_double() != 0 ? 1 : 0};
+    case DType::F16:
+      return {to, from_f16(to_f16(static_cast<float>(to_double()))), 0};
+    case DType::BF16:
+      return {to, from_bf16(to_bf16(static_cast<float>(to_double()))), 0};
+    case DType::F32:
+      return {to, static_cast<float>(to_double()), 0};
+    case DType::F64:
+      return {to, to_double(), 0};
+    default:
+      return {to, 0, wrapped(to, is_float(type) ? truncated(real, to) : integer)};
+  }
+}
+
+Scalar Scalar::load(DType type, const void* address) {
+  switch (type) {
+    case DType::Bool:
+      return {type, 0, read<uint8_t>(address) != 0 ? 1 : 0};
+    case DType::F16:
+      return {type, from_f16(read<uint16_t>(address)), 0};
+    case DType::BF16:
+      return {type, from_bf16(read<uint16_t>(address)), 0};
+    case DType::F32:
+      return {type, read<float>(address), 0};
+    case DType::F64:
+      return {type, read<double>(address), 0};
+    default: {
+      static_assert(std::endian::native == std::endian::little);
+      int64_t bits = 0;
+      std::memcpy(&bits, address, byte_size(type));
+      return {type, 0, wrapped(type, bits)};
+    }
+  }
+}
+
+void Scalar::store(void* address) const {
+  switch (type) {
+    case DType::F16:
+      return write(address, to_f16(static_cast<float>(real)));
+    case DType::BF16:
+      return write(address, to_bf16(static_cast<float>(real)));
+    case DType::F32:
+      return write(address, static_cast<float>(real));
+    case DType::F64:
+      return write(address, real);
+    default:
+      std::memcpy(address, &integer, byte_size(type));
+  }
+}
+
+}  // namespace tenon

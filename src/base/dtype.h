@@ -1,0 +1,59 @@
+// Element types, and single values of them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tenon {
+
+enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+
+/// NumPy's name: "float32", "int64", "bool".
+std::string_view to_string(DType type);
+/// The name in the text form: "f32", "i64", "bool".
+std::string_view short_name(DType type);
+/// Takes either spelling.
+std::optional<DType> parse_dtype(std::string_view name);
+size_t byte_size(DType type);
+
+constexpr bool is_float(DType type) { return type >= DType::F16; }
+constexpr bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
+constexpr bool is_signed_integer(DType type) { return type >= DType::I8 && type <= DType::I64; }
+constexpr bool is_integer(DType type) { return type >= DType::I8 && type <= DType::U64; }
+/// The type that arithmetic on `type` is done in: float32 for the half types.
+constexpr DType compute_type(DType type) { return is_half(type) ? DType::F32 : type; }
+
+/// Conversions between float32 and the bits of the half types. They round to nearest even.
+uint16_t to_f16(float value);
+float from_f16(uint16_t bits);
+uint16_t to_bf16(float value);
+float from_bf16(uint16_t bits);
+
+/// One element. Floats are in `real`; integers and bools in `integer` (uint64 by its bits).
+struct Scalar {
+  DType type = DType::F32;
+  double real = 0;
+  int64_t integer = 0;
+
+  static Scalar of(DType type, double value) { return Scalar{DType::F64, value, 0}.cast(type); }
+  static Scalar of_integer(DType type, int64_t value) {
+    return Scalar{DType::I64, 0, value}.cast(type);
+  }
+  /// The smallest and largest values of `type`: infinities for floats.
+  static Scalar lowest(DType type);
+  static Scalar highest(DType type);
+
+  /// This defines the Cast operator: floats round to nearest even, integers wrap, and a float
+  /// becomes an integer by truncation (unspecified when out of range).
+  Scalar cast(DType to) const;
+  double to_double() const;
+
+  static Scalar load(DType type, const void* address);
+  void store(void* address) const;
+
+  bool operator==(const Scalar&) const = default;
+};
+
+}  // namespace tenon

@@ -1,0 +1,97 @@
+// From an ONNX file to a Graph. No ONNX or protobuf type appears here.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "base/reporter.h"
+#include "ir/graph.h"
+
+namespace tenon {
+
+class PluginRegistry;
+
+/// The shapes that one input may have. For exact shapes, all three are the same.
+struct ShapeRange {
+  Ints min;
+  Ints opt;
+  Ints max;
+};
+
+/// By input name.
+using Profile = std::map<std::string, ShapeRange>;
+
+struct ImportOptions {
+  /// Empty for none: dynamic axes then take any size.
+  Profile profile;
+  const PluginRegistry* plugins = nullptr;
+};
+
+struct PluginUse {
+  std::string domain;
+  std::string name;
+  int version = 1;
+};
+
+struct Imported {
+  Graph graph;
+  /// The opt value of every symbol; empty without a profile.
+  Bindings opt_sizes;
+  /// The plugin operators that the model uses. Formulas are already inlined.
+  std::vector<PluginUse> plugins;
+};
+
+/// All nodes of one operator that cannot be imported for one reason.
+struct Unsupported {
+  std::string op;
+  std::string domain;
+  std::vector<std::string> nodes;
+  std::string reason;
+  /// Known operators with similar names, or with this name in another domain.
+  std::vector<std::string> near_misses;
+  std::string remedy;
+};
+
+/// An input or output as the file declares it.
+struct DeclaredPort {
+  std::string name;
+  std::optional<DType> dtype;
+  /// Per axis: a number, a name, or "?". Absent if the rank is not declared.
+  std::optional<std::vector<std::string>> shape;
+};
+
+struct ModelSummary {
+  std::string producer;
+  int64_t ir_version = 0;
+  std::map<std::string, int64_t> opsets;
+  /// Without those that have an initializer.
+  std::vector<DeclaredPort> inputs;
+  std::vector<DeclaredPort> outputs;
+  /// Node counts by `Op`, or `domain::Op` outside the default domain.
+  std::map<std::string, int64_t> operators;
+  int64_t weight_bytes = 0;
+};
+
+class OnnxModel {
+ public:
+  /// Says what is wrong with a file that is missing, truncated or not ONNX.
+  explicit OnnxModel(const std::string& path);
+  OnnxModel(OnnxModel&&) noexcept;
+  OnnxModel& operator=(OnnxModel&&) noexcept;
+  ~OnnxModel();
+
+  ModelSummary summary() const;
+  /// Every node that cannot be imported, found in one go.
+  std::vector<Unsupported> check(const ImportOptions& options) const;
+  /// Throws with the whole of `check`'s findings if it has any.
+  Imported import(const ImportOptions& options, Reporter& reporter = Reporter::silent()) const;
+
+ private:
+  struct Contents;
+  std::unique_ptr<Contents> contents_;
+};
+
+/// The findings as text for people: grouped by operator, with what to do next.
+std::string describe(const std::vector<Unsupported>& findings);
+
+}  // namespace tenon

@@ -1,0 +1,95 @@
+// What a device must provide. A Backend compiles a Program to a Plan; a Queue runs it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+
+#include "base/reporter.h"
+#include "fusion/lower.h"
+
+namespace tenon {
+
+/// Whatever is expensive to make again: cubins, tactic choices, library plans. A key names all that
+/// its entry depends on, device and library versions included, so a stale entry is never found.
+using Artifacts = std::map<std::string, std::string>;
+
+/// One kernel launch or library call.
+struct StepInfo {
+  /// "pointwise", "reduction", "conv", "matmul" or "attention".
+  std::string kind;
+  /// Who does the work, and how: "onednn brgconv:avx2", "tenon mma 128x64".
+  std::string tactic;
+  Precision precision = Precision::Fp32;
+  Origins origins;
+};
+
+/// A Plan's steps with their sizes filled in. It belongs to the Queue that made it.
+class Prepared {
+ public:
+  virtual ~Prepared() = default;
+};
+
+/// Per buffer of the Program, its device address, aligned to kBufferAlignment.
+/// The entries of constants are null: the Plan holds those.
+using Addresses = std::span<void* const>;
+inline constexpr size_t kBufferAlignment = 256;
+
+/// One line of execution, used by one thread at a time. It must not outlive its Plan.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  /// Device memory, aligned to kBufferAlignment.
+  virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  /// Both copies are ordered with runs, and are complete on return.
+  virtual void upload(void* device, const void* host, size_t bytes) = 0;
+  virtual void download(void* host, const void* device, size_t bytes) = 0;
+
+  /// May be slow and may allocate; the caller keeps the result for when the sizes come again.
+  virtual std::unique_ptr<Prepared> prepare(const Bindings& sizes) = 0;
+  /// Starts one run.
+  virtual void enqueue(Prepared& prepared, Addresses addresses) = 0;
+  /// Waits for all runs, and throws the fault that one of them met, if any.
+  virtual void finish() = 0;
+
+  /// Runs once and waits. Gives milliseconds by the device's clock: in all, or per step.
+  virtual double time(Prepared& prepared, Addresses addresses) = 0;
+  virtual std::vector<double> time_steps(Prepared& prepared, Addresses addresses) = 0;
+};
+
+/// A compiled Program with its weights on the device. Immutable, and shared by threads.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  /// In order, as they run at the typical sizes.
+  virtual std::vector<StepInfo> steps() const = 0;
+  virtual std::unique_ptr<Queue> create_queue() const = 0;
+};
+
+struct CompileOptions {
+  /// The profile's opt sizes, or plausible ones where there is no profile. Binds every symbol.
+  Bindings typical;
+  /// Whether to time tactics that `artifacts` has no choice for. Otherwise heuristics pick.
+  bool tune = false;
+  /// For the CPU; 0 means all cores.
+  int threads = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Such as "NVIDIA H100 80GB HBM3 (sm_90)".
+  virtual std::string description() const = 0;
+  /// Rewrites that pay on this device alone, such as padding channels for tensor cores.
+  virtual Graph specialize(const Graph& graph) const { return graph; }
+  virtual Target target() const = 0;
+  /// Takes from `artifacts` what it can, and adds what it had to make.
+  virtual std::unique_ptr<Plan> compile(std::shared_ptr<const Program> program,
+                                        const CompileOptions& options, Artifacts& artifacts,
+                                        Reporter& reporter) const = 0;
+};
+
+}  // namespace tenon

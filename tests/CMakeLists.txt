@@ -1,0 +1,18 @@
+# Each folder here that holds *_test.cpp files becomes one GoogleTest program, build/tests/FOLDER_test.
+
+find_package(GTest REQUIRED)
+
+file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+
+foreach(folder ${folders})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_test ${sources})
+  set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                  ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(${folder}_test PRIVATE -O0)
+  target_include_directories(${folder}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${folder}_test PRIVATE tenon_builder GTest::gtest_main)
+  add_test(NAME ${folder} COMMAND ${folder}_test)
+endforeach()
