@@ -112,7 +112,8 @@ Value Emitter::matmul(Value a, Value b) {
   if (rank(b) == 2) return add(op::MatMul{}, {a, b});
   const Dims left = shape(a);
   const Dims right = shape(b);
-  const Dims batch = broadcast_shape({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2});
+  const Dims batch =
+      broadcast_shape({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2});
   const auto batched = [&](Value matrix, const Dims& own) {
     Dims target = batch;
     target.insert(target.end(), own.end() - 2, own.end());

@@ -106,7 +106,8 @@ void Graph::run_checks(const Bindings& sizes) const {
     std::vector<Expr> symbols;
     collect_variables(check.condition, symbols);
     std::vector<std::string> values;
-    for (const Expr symbol : symbols) values.push_back(text("{} = {}", symbol, sizes.evaluate(symbol)));
+    for (const Expr symbol : symbols)
+      values.push_back(text("{} = {}", symbol, sizes.evaluate(symbol)));
     throw Error(text("{}: {}", describe(check.origins), filled_in(check, sizes)),
                 text("the model cannot take inputs with {}; give it other shapes", join(values)));
   }

@@ -58,10 +58,10 @@ class Inference {
     take(1);
     const Expr from = first().elements();
     const Expr to = product(reshape.shape);
-    checks.push_back({equal(from, to),
-                      text("cannot reshape {} to {}: {{}} elements against {{}}", first().shape,
-                           reshape.shape),
-                      {from, to}});
+    checks.push_back(
+        {equal(from, to),
+         text("cannot reshape {} to {}: {{}} elements against {{}}", first().shape, reshape.shape),
+         {from, to}});
     return sized(first().dtype, reshape.shape);
   }
 
@@ -100,7 +100,8 @@ class Inference {
       const Expr size = first().shape[axis];
       const Expr start = slice.starts[axis];
       const Expr last = start + (slice.shape[axis] - 1) * slice.steps[axis];
-      const auto [low, high] = slice.steps[axis] > 0 ? std::pair(start, last) : std::pair(last, start);
+      const auto [low, high] =
+          slice.steps[axis] > 0 ? std::pair(start, last) : std::pair(last, start);
       checks.push_back({either(equal(slice.shape[axis], 0), less_equal(0, low) * less(high, size)),
                         "a slice from {} to {} leaves an axis of size {}",
                         {start, last, size}});
@@ -200,7 +201,8 @@ class Inference {
     take(2);
     Dims shape = first().shape;
     const Dims& b = operands_[1].shape;
-    expect(shape.size() >= 2 && (b.size() == 2 || b.size() == shape.size()), "the ranks do not fit");
+    expect(shape.size() >= 2 && (b.size() == 2 || b.size() == shape.size()),
+           "the ranks do not fit");
     expect(first().dtype != DType::Bool, "it is not defined for this type");
     for (size_t axis = 0; axis + 2 < b.size(); ++axis) {
       same_size(shape[axis], b[axis], "batch sizes {} and {} differ");

@@ -187,11 +187,10 @@ struct Attention {
 
 }  // namespace op
 
-using Operator =
-    std::variant<op::Input, op::Constant, op::Iota, op::FromDims, op::Map, op::Cast, op::Reshape,
-                 op::Transpose, op::Broadcast, op::Slice, op::Pad, op::Concat, op::Gather,
-                 op::Reduce, op::Conv, op::ConvTranspose, op::MatMul, op::Pool, op::Softmax,
-                 op::Norm, op::Attention>;
+using Operator = std::variant<op::Input, op::Constant, op::Iota, op::FromDims, op::Map, op::Cast,
+                              op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Pad,
+                              op::Concat, op::Gather, op::Reduce, op::Conv, op::ConvTranspose,
+                              op::MatMul, op::Pool, op::Softmax, op::Norm, op::Attention>;
 
 std::string_view name_of(const Operator& operation);
 

@@ -21,7 +21,8 @@ Graph with_checks_of(const Graph& source) {
 }
 
 void copy_outputs(const Graph& source, const Values& mapped, Graph& target) {
-  for (const Port& output : source.outputs()) target.add_output(output.name, mapped[output.value.id]);
+  for (const Port& output : source.outputs())
+    target.add_output(output.name, mapped[output.value.id]);
 }
 
 }  // namespace
@@ -39,7 +40,8 @@ Graph Rewriter::run(const Graph& source, const Rule& rule, bool* changed) {
   for (const Value value : source.values()) {
     const Node& node = source.node(value);
     rewriter.origins = node.origins;
-    const std::optional<Value> replaced = node.is<op::Input>() ? std::nullopt : rule(rewriter, value);
+    const std::optional<Value> replaced =
+        node.is<op::Input>() ? std::nullopt : rule(rewriter, value);
     if (replaced && target.node(*replaced).name.empty()) target.set_name(*replaced, node.name);
     rewriter.mapped_.push_back(replaced ? *replaced : copy_node(node, rewriter.mapped_, target));
     replaced_any |= replaced.has_value();

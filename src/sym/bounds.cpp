@@ -69,7 +69,8 @@ Expr extreme(Expr e, bool upper) {
         std::ranges::all_of(term.factors, [](Expr factor) { return factor.range().min >= 0; });
     Expr bound = term.coefficient;
     for (const Expr factor : term.factors) {
-      bound = bound * (monotonic ? extreme_of_atom(factor, upper == (term.coefficient > 0)) : factor);
+      bound =
+          bound * (monotonic ? extreme_of_atom(factor, upper == (term.coefficient > 0)) : factor);
     }
     result = result + bound;
   }

@@ -130,7 +130,8 @@ std::optional<Expr> recombine_once(Expr e) {
 
 Expr floor_div(Expr a, Expr b) {
   require_nonzero(b);
-  if (a.is_constant() && b.is_constant()) return sym::fold_atom(Kind::FloorDiv, a.value(), b.value());
+  if (a.is_constant() && b.is_constant())
+    return sym::fold_atom(Kind::FloorDiv, a.value(), b.value());
   if (is_negative_constant(b)) return floor_div(-a, -b);
   const auto [quotient, rest] = canonical_split(a, b);
   if (rest == 0 || provably_below(rest, b)) return quotient;

@@ -177,7 +177,8 @@ int64_t Bindings::evaluate(Expr e) const {
     if (const std::optional<int64_t> value = find(e)) return *value;
     internal_error(text("\"{}\" has no value", e), __FILE_NAME__, __LINE__);
   }
-  if (e.kind() != Kind::Sum) return sym::fold_atom(e.kind(), evaluate(e.left()), evaluate(e.right()));
+  if (e.kind() != Kind::Sum)
+    return sym::fold_atom(e.kind(), evaluate(e.left()), evaluate(e.right()));
   int64_t sum = 0;
   for (const Term& term : terms_of_sum(e)) {
     int64_t value = term.coefficient;

@@ -20,8 +20,8 @@ uint64_t mix(uint64_t seed, uint64_t value) {
 }
 
 uint64_t hash_of(const Node& node) {
-  uint64_t hash = mix(mix(mix(1, static_cast<uint64_t>(node.kind)), node.left.hash()),
-                      node.right.hash());
+  uint64_t hash =
+      mix(mix(mix(1, static_cast<uint64_t>(node.kind)), node.left.hash()), node.right.hash());
   for (const char letter : node.name) hash = mix(hash, letter);
   for (const Term& term : node.terms) {
     hash = mix(hash, term.coefficient);
