@@ -17,6 +17,11 @@ foreach(folder src/backends/cuda plugins apps)
   endif()
 endforeach()
 
+# Everything defined so far: all but the tests.
+tenon_targets_under(product_targets ${PROJECT_SOURCE_DIR})
+add_custom_target(product)
+add_dependencies(product ${product_targets})
+
 if(TENON_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -25,6 +25,7 @@ dependencies:
   - python=3.11
   - numpy
   - pytest
+  - pytest-xdist
   - onnx
   - onnxruntime=*=*cpu*
   - pillow

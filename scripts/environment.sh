@@ -1,0 +1,73 @@
+# Sourced by ./dev: keeps one conda-forge environment in step with environment.yml.
+
+environment=$(realpath -m "${TENON_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon/env}")
+
+fail() {
+  printf 'error: %s\n  %s\n' "$1" "$2" >&2
+  exit 2
+}
+
+wanted_packages() {
+  sed -n '/^dependencies:/,$ s/^ *- *\([^ #]*\).*/\1/p' environment.yml
+}
+
+# For machines with no conda client: conda's own library, installed into a throwaway folder.
+install_with_rattler() (
+  command -v python3 >/dev/null ||
+    fail "found none of micromamba, mamba, conda and python3" "install any one of them"
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  python=python3
+  if ! python3 -m pip --version &>/dev/null; then
+    python3 -m venv "$scratch/venv" &>/dev/null ||
+      fail "python3 has neither pip nor venv" "install one of them, or micromamba"
+    python=$scratch/venv/bin/python
+  fi
+  "$python" -m pip install --quiet --only-binary :all: --target "$scratch/site" py-rattler
+  PYTHONPATH=$scratch/site "$python" scripts/install_with_rattler.py "$environment" "$@"
+)
+
+install_packages() {
+  local client verb=create
+  [[ ! -d $environment/conda-meta ]] || verb=install
+  for client in micromamba mamba conda; do
+    if command -v $client >/dev/null; then
+      $client $verb --yes --quiet --prefix "$environment" \
+        --override-channels --channel conda-forge "$@"
+      return
+    fi
+  done
+  install_with_rattler "$@"
+}
+
+# The stamp lists what a finished install was asked for. The marker exists only while an install
+# is under way, so finding one means that the folder is ours and cannot be trusted.
+update_environment() {
+  local stamp=$environment/.tenon-packages marker=$environment.installing packages
+  if [[ -e $marker ]]; then
+    echo "The last install was interrupted; starting it again." >&2
+    rm -rf "$environment"
+  elif wanted_packages | cmp -s - "$stamp"; then
+    return
+  elif [[ ! -e $stamp && -n $(ls -A "$environment" 2>/dev/null) ]]; then
+    fail "$environment holds files that ./dev did not install" "point TENON_ENV at a new folder"
+  fi
+  echo "Installing the compiler, libraries and tools into $environment ..." >&2
+  touch "$marker"
+  mapfile -t packages < <(wanted_packages)
+  install_packages "${packages[@]}" >&2
+  wanted_packages >"$stamp"
+  rm "$marker"
+}
+
+enter_environment() {
+  [[ $(uname -sm) == "Linux x86_64" ]] ||
+    fail "./dev supports x86-64 Linux, and this is $(uname -sm)" "use an x86-64 Linux machine"
+  mkdir -p "$(dirname "$environment")"
+  {
+    flock 9
+    update_environment
+  } 9>"$environment.lock"
+  export PATH=$environment/bin:$PATH PYTHONNOUSERSITE=1
+  unset PYTHONPATH PYTHONHOME
+}

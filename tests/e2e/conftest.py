@@ -1,0 +1,95 @@
+"""Fixtures that drive the built `tenon` command from outside.
+
+`--tenon-dir FOLDER` tests another installation, such as an unpacked bundle.
+"""
+
+import ctypes
+import functools
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--tenon-dir",
+        type=Path,
+        default=ROOT / "build",
+        help="the folder that holds bin/, lib/ and plugins/ (default: build)",
+    )
+
+
+class Tenon:
+    """`tenon("run", engine, status=2)` runs the command, and fails on any other exit status."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.program = folder / "bin" / "tenon"
+
+    def __call__(self, *arguments, status=0, **options):
+        """Gives the finished process. `status=None` takes any; `options` go to subprocess.run."""
+        command = [str(word) for word in (self.program, *arguments)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=600, **options
+        )
+        if status is not None and done.returncode != status:
+            pytest.fail(
+                f"{' '.join(command)}\nexited {done.returncode}, not {status}\n"
+                f"{done.stdout}{done.stderr}",
+                pytrace=False,
+            )
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def plugin(self, name):
+        """The path of an example plugin: "hardswish" or "swish"."""
+        return self.folder / "plugins" / f"lib{name}.so"
+
+
+@functools.cache
+def gpu_absence():
+    """Why there is no GPU, or None. Asks the driver, so that no fault of Tenon's causes a skip."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "no NVIDIA driver is installed"
+    count = ctypes.c_int()
+    if driver.cuInit(0) != 0 or driver.cuDeviceGetCount(ctypes.byref(count)) != 0:
+        return "the NVIDIA driver finds no usable GPU"
+    return None if count.value else "the NVIDIA driver finds no GPU"
+
+
+@pytest.fixture(scope="session")
+def tenon(request):
+    command = Tenon(request.config.getoption("--tenon-dir").resolve())
+    if not command.program.exists():
+        pytest.exit(f"{command.program} does not exist; run ./dev build", returncode=2)
+    return command
+
+
+@pytest.fixture(scope="session")
+def cuda_module(tenon):
+    """For tests that compile for CUDA, which takes no GPU."""
+    if not (tenon.folder / "lib" / "libtenon_cuda.so").exists():
+        pytest.skip("Tenon was built without a CUDA toolkit")
+
+
+@pytest.fixture(scope="session")
+def gpu(cuda_module):
+    """For tests that run on a GPU."""
+    if reason := gpu_absence():
+        pytest.skip(reason)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Runs a test once on each device."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
