@@ -10,7 +10,9 @@ import rattler
 
 async def install(folder: str, specs: list[str]) -> None:
     records = await rattler.solve(
-        ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
+        ["conda-forge"],
+        [rattler.MatchSpec(spec, strict=False) for spec in specs],  # as conda reads them
+        virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, folder, show_progress=sys.stderr.isatty())
 

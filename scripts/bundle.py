@@ -1,0 +1,148 @@
+"""Packs the built product as build/tenon-linux-x86_64.tar.xz, a folder that runs anywhere.
+
+The archive is one tar stream cut into separately compressed parts, which xz reads as one. The
+third-party parts are large and seldom change, so they are compressed once and kept.
+"""
+
+import argparse
+import hashlib
+import io
+import json
+import lzma
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+ARCHIVE = BUILD / "tenon-linux-x86_64.tar.xz"
+ENVIRONMENT = Path(sys.prefix).resolve()
+CACHE = ENVIRONMENT / "var" / "tenon-bundle"
+
+NVIDIA_LIBRARY = re.compile(r"lib(cuda|cublas|cudnn|nvrtc|nvJitLink)")
+# Packages whose code is compiled into Tenon's own binaries, so that no library reveals them.
+COMPILED_IN = {"cli11", "libhwy", "nlohmann_json", "xxhash"}
+
+# A path inside tenon/, and the file that goes there.
+Files = dict[str, Path]
+
+
+def is_binary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def built_binaries(*folders: str) -> Files:
+    found = (path for folder in folders for path in (BUILD / folder).glob("*"))
+    return {str(p.relative_to(BUILD)): p for p in found if p.is_file() and is_binary(p)}
+
+
+def libraries_needed(binaries: Files) -> Files:
+    """What the binaries load from the environment. The C library and NVIDIA's are the host's."""
+    listing = subprocess.check_output(["ldd", *binaries.values()], text=True)
+    return {
+        f"lib/{name}": Path(path).resolve()
+        for name, path in re.findall(r"(\S+) => (/.+) \(0x", listing)
+        if Path(path).resolve().is_relative_to(ENVIRONMENT) and not NVIDIA_LIBRARY.match(name)
+    }
+
+
+def licence_texts(package: dict[str, Any]) -> Files:
+    installed = [ENVIRONMENT / f for f in package["files"] if f.startswith("share/licenses/")]
+    texts = {path.name: path for path in installed}
+    folder = Path(package.get("extracted_package_dir", ENVIRONMENT)) / "info" / "licenses"
+    texts |= {str(p.relative_to(folder)): p for p in folder.rglob("*") if p.is_file()}
+    if not texts:
+        print(
+            f"warning: the bundle lacks the licence of {package['name']} ({package['license']}): "
+            "the package cache no longer holds it",
+            file=sys.stderr,
+        )
+    label = f"{package['name']}-{package['version']}"
+    return {f"licenses/{label}/{name}": path for name, path in texts.items()}
+
+
+def with_licences(libraries: Files, also: Iterable[str] = ()) -> Files:
+    shipped = {str(path.relative_to(ENVIRONMENT)) for path in libraries.values()}
+    files = dict(libraries)
+    for record in (ENVIRONMENT / "conda-meta").glob("*.json"):
+        package = json.loads(record.read_text())
+        if package["name"] in also or not shipped.isdisjoint(package["files"]):
+            files |= licence_texts(package)
+    return files
+
+
+def relocate(binary: Path) -> None:
+    subprocess.check_call(["x86_64-conda-linux-gnu-strip", "--strip-unneeded", binary])
+    if binary.name == "libtenon_cuda.so":
+        # A RUNPATH yields to LD_LIBRARY_PATH, by which a user picks NVIDIA's libraries.
+        search = ["--set-rpath", "$ORIGIN:/usr/local/cuda/lib64"]
+    else:
+        # An RPATH does not, so a host's older libstdc++ cannot displace the bundle's.
+        search = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
+    subprocess.check_call(["patchelf", *search, binary])
+
+
+def tar_entries(files: Files) -> bytes:
+    """The entries alone, without the marker that ends an archive."""
+    stream = io.BytesIO()
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=stream, mode="w") as tar:
+        for name, source in sorted(files.items()):
+            copy = Path(shutil.copyfile(source, Path(scratch, Path(name).name)))
+            entry = tarfile.TarInfo(f"tenon/{name}")
+            if is_binary(copy):
+                relocate(copy)
+                entry.mode = 0o755
+            entry.size, entry.mtime = copy.stat().st_size, int(source.stat().st_mtime)
+            with copy.open("rb") as contents:
+                tar.addfile(entry, contents)
+        return stream.getvalue()
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(data)
+    partial.replace(path)
+
+
+def cached_part(label: str, files: Files) -> bytes:
+    identity = [(n, str(p), p.stat().st_size, p.stat().st_mtime) for n, p in sorted(files.items())]
+    key = hashlib.sha256(repr(identity).encode() + Path(__file__).read_bytes()).hexdigest()
+    part = CACHE / f"{label}-{key[:16]}.xz"
+    if not part.exists():
+        print(f"Compressing the {label} libraries, once ...", file=sys.stderr)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        for stale in CACHE.glob(f"{label}-*"):
+            stale.unlink()
+        write_whole(part, lzma.compress(tar_entries(files)))
+    return part.read_bytes()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
+    parser.add_argument("--tests", action="store_true", help="add the test programs as tests/")
+    arguments = parser.parse_args()
+
+    own = built_binaries("bin", "lib", "plugins")
+    libraries = libraries_needed(own)
+    parts = [cached_part("third-party", with_licences(libraries, COMPILED_IN))]
+    if arguments.tests:
+        own |= built_binaries("tests")
+        more = {name: path for name, path in libraries_needed(own).items() if name not in libraries}
+        parts.append(cached_part("test", with_licences(more)))
+    headers = (path for path in (ROOT / "include").rglob("*") if path.is_file())
+    own |= {str(path.relative_to(ROOT)): path for path in [*headers, ROOT / "LICENSE"]}
+    parts.append(lzma.compress(tar_entries(own) + bytes(2 * tarfile.BLOCKSIZE), preset=1))
+
+    write_whole(ARCHIVE, b"".join(parts))
+    print(f"{ARCHIVE.relative_to(ROOT)}: {ARCHIVE.stat().st_size / 2**20:.1f} MiB")
+
+
+if __name__ == "__main__":
+    main()
