@@ -1,4 +1,15 @@
 // The Graph's text form. Tests are written in it, and engine files store it.
+//
+//     symbol batch 1..8
+//     x = input f32[batch, 3]
+//     w = constant f32[3, 2] {1, 2, 3, 4, 5, 6}
+//     b = constant f32[2] {0.5, -0.5}
+//     h = matmul(x, w) : f32[batch, 2] from "dense"   # The type and the origins are optional.
+//     y = max(add(h, *b), 0)                          # `*b` and literals are broadcast.
+//     t = transpose(y, permutation=[1, 0])
+//     output t
+//
+// docs/graph-text.md has the grammar.
 #pragma once
 
 #include <string>

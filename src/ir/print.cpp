@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "ir/syntax.h"
+#include "ir/text.h"
+
+namespace tenon {
+namespace {
+
+using syntax::quote;
+
+constexpr int64_t kMostInlineElements = 8;
+
+std::string spell(int64_t value) { return std::to_string(value); }
+std::string spell(double value) { return text("{}", value); }
+std::string spell(bool value) { return value ? "true" : "false"; }
+std::string spell(DType type) { return std::string(short_name(type)); }
+std::string spell(Function function) { return std::string(to_string(function)); }
+std::string spell(Reduction reduction) { return std::string(to_string(reduction)); }
+std::string spell(PadMode mode) {
+  return std::string(syntax::kPadModes[static_cast<size_t>(mode)]);
+}
+
+std::string spell(Expr e) {
+  return to_string(substitute(e, [](Expr atom) -> std::optional<Expr> {
+    if (atom.kind() != Expr::Kind::Symbol || syntax::is_identifier(atom.name())) return {};
+    return Expr::symbol(quote(atom.name()), atom.range());
+  }));
+}
+
+std::string spell(Scalar value) {
+  if (value.type == DType::Bool) return spell(value.integer != 0);
+  if (value.type == DType::F64) return spell(value.real);
+  if (is_float(value.type)) return text("{}", static_cast<float>(value.real));
+  if (value.type == DType::U64) return std::to_string(static_cast<uint64_t>(value.integer));
+  return spell(value.integer);
+}
+
+template <class T>
+std::string spell(const std::vector<T>& items) {
+  std::vector<std::string> spelled;
+  for (const T& item : items) spelled.push_back(spell(item));
+  return text("{}", spelled);
+}
+
+std::string spell(const TensorType& type) { return spell(type.dtype) + spell(type.shape); }
+
+std::string spell(const Tensor& tensor) {
+  std::vector<std::string> elements;
+  for (int64_t i = 0; i < tensor.size(); ++i) elements.push_back(spell(tensor.at(i)));
+  return text("{}{} {{{}}}", spell(tensor.dtype()), tensor.shape(), join(elements));
+}
+
+struct Field {
+  std::string assignment;
+  /// A cast or a reduction that named no kind would be hard to read.
+  bool is_always_shown;
+};
+
+std::vector<Field> fields_of(const Operator& operation) {
+  std::vector<Field> result;
+  const auto add = [&]<class T>(std::string_view name, const T& value) {
+    result.push_back({text("{}={}", name, spell(value)),
+                      std::is_same_v<T, DType> || std::is_same_v<T, Reduction>});
+  };
+  std::visit([&](const auto& known) { known.fields(known, add); }, operation);
+  return result;
+}
+
+std::string origins_clause(const Origins& origins) {
+  std::vector<std::string> quoted;
+  for (const std::string& origin : origins) quoted.push_back(quote(origin));
+  return origins.empty() ? "" : " from " + join(quoted);
+}
+
+/// `nan` does not spell a NaN's payload, so a tensor that has one is stored by its bits.
+bool is_tiny(const Tensor& tensor) {
+  return tensor.size() <= kMostInlineElements &&
+         std::ranges::none_of(tensor.to_doubles(), [](double value) { return std::isnan(value); });
+}
+
+class Printer {
+ public:
+  Printer(const Graph& graph, std::vector<Tensor>* weights) : graph_(graph), weights_(weights) {}
+
+  std::string print() {
+    if (weights_ != nullptr) line(text("version {}", syntax::kVersion));
+    for (const Expr symbol : graph_.symbols()) {
+      const Range range = symbol.range();
+      line("symbol " + spell(symbol) +
+           (range == kAnySize ? "" : text(" {}..{}", range.min, range.max)));
+    }
+    // Checks come first, so that those which inference makes again keep their place and origins.
+    for (const Check& check : graph_.checks()) {
+      line(text("check {} {} {}{}", spell(check.condition), quote(check.message),
+                spell(check.values), origins_clause(check.origins)));
+    }
+    for (const Value value : graph_.values()) node(value);
+    for (const Port& port : graph_.outputs()) {
+      const std::string& label = labels_[port.value.id];
+      const bool is_own = label == port.name && syntax::is_identifier(label);
+      line(is_own ? "output " + label : text("output {} = {}", quote(port.name), label));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void line(const std::string& statement) { result_ += statement + '\n'; }
+
+  void node(Value value) {
+    const Node& node = graph_.node(value);
+    const bool is_label = syntax::is_identifier(node.name) && !syntax::is_literal_word(node.name) &&
+                          taken_.insert(node.name).second;
+    labels_.push_back(is_label ? node.name : text("%{}", value.id));
+    line(text("{} = {}{}{}", labels_.back(), definition(node),
+              is_label || node.name.empty() ? "" : " named " + quote(node.name),
+              origins_clause(node.origins)));
+  }
+
+  std::string definition(const Node& node) {
+    if (node.is<op::Input>()) return "input " + spell(node.type);
+    if (const auto* found = node.as<op::Constant>()) return "constant " + constant(found->value);
+    std::vector<std::string> arguments;
+    for (const Value input : node.inputs) arguments.push_back(labels_[input.id]);
+    if (const auto* map = node.as<op::Map>()) {
+      return text("{}({}) : {}", map->function, join(arguments), spell(node.type));
+    }
+    const std::string_view name = name_of(node.operation);
+    const int64_t rank = node.inputs.empty() ? 0 : graph_.type(node.inputs.front()).rank();
+    const std::optional<Operator> plain = syntax::default_operator(name, rank);
+    TENON_ASSERT(plain.has_value());
+    const std::vector<Field> defaults = fields_of(*plain);
+    const std::vector<Field> fields = fields_of(node.operation);
+    for (size_t i = 0; i < fields.size(); ++i) {
+      if (fields[i].is_always_shown || fields[i].assignment != defaults[i].assignment) {
+        arguments.push_back(fields[i].assignment);
+      }
+    }
+    return text("{}({}) : {}", name, join(arguments), spell(node.type));
+  }
+
+  std::string constant(const Tensor& tensor) {
+    if (weights_ == nullptr || is_tiny(tensor)) return spell(tensor);
+    const std::string type = text("{}{}", spell(tensor.dtype()), tensor.shape());
+    const auto [stored, is_new] = stored_[tensor.data()].try_emplace(type, weights_->size());
+    if (is_new) weights_->push_back(tensor);
+    return text("{} @{}", type, stored->second);
+  }
+
+  const Graph& graph_;
+  std::vector<Tensor>* weights_;
+  /// The position among the weights of each tensor, by its address and type.
+  std::unordered_map<const void*, std::unordered_map<std::string, size_t>> stored_;
+  std::vector<std::string> labels_;
+  std::unordered_set<std::string_view> taken_;
+  std::string result_;
+};
+
+}  // namespace
+
+std::string print_graph(const Graph& graph, std::vector<Tensor>* weights) {
+  return Printer(graph, weights).print();
+}
+
+}  // namespace tenon
