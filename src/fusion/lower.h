@@ -12,8 +12,9 @@ struct Target {
   /// Whether the backend takes this Conv, ConvTranspose, MatMul or Attention as a task of that
   /// kind. What it does not claim becomes Kernels, so every graph can run.
   std::function<bool(const Graph&, const Node&)> claims;
-  /// Whether ConvTask::x may have any strides that are not negative.
-  bool convolves_any_layout = false;
+  /// Whether this convolution's ConvTask::x may have any strides that are not negative.
+  /// If unset, none may.
+  std::function<bool(const Graph&, const Node&)> convolves_any_layout;
 };
 
 /// Without `fusion`, no task does the work of two ONNX nodes, reshapes and other views aside.
