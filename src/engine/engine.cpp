@@ -1,0 +1,77 @@
+#include "engine/engine.h"
+
+#include "base/error.h"
+
+namespace tenon {
+namespace {
+
+std::shared_ptr<const Program> lower_for(const Backend& backend, const PortableEngine& portable,
+                                         Reporter& reporter) {
+  reporter.progress("fusing", 0, 0);
+  return std::make_shared<const Program>(
+      lower(backend.specialize(portable.graph), backend.target(), portable.fusion));
+}
+
+CompileOptions compile_options(const PortableEngine& portable, const EngineOptions& options) {
+  return {.typical = bind_symbols(portable.graph, typical_shapes(portable)),
+          .threads = options.threads};
+}
+
+}  // namespace
+
+Engine::Engine(EngineContents contents, Device device, const CompileOptions& options,
+               Reporter& reporter)
+    : contents_(std::move(contents)),
+      device_(std::move(device)),
+      inputs_(input_ports(contents_.portable)),
+      program_(lower_for(*device_.backend, contents_.portable, reporter)),
+      memory_(*program_, options.typical) {
+  EngineCache& cache = contents_.cache;
+  reporter.progress("compiling", 0, 0);
+  plan_ = device_.backend->compile(program_, options, cache.artifacts, reporter);
+  cache.device = device_.kind;
+  cache.device_description = device_.backend->description();
+  cache.steps = plan_->steps();
+  cache.arena_bytes = static_cast<int64_t>(memory_.layout(options.typical).bytes);
+}
+
+std::shared_ptr<const Engine> Engine::build(PortableEngine portable, Device device,
+                                            const EngineOptions& options, Reporter& reporter) {
+  CompileOptions compile = compile_options(portable, options);
+  const bool knows_shapes = portable.has_profile || portable.graph.symbols().empty();
+  compile.tune = options.tune && knows_shapes && device.present;
+  return std::shared_ptr<const Engine>(
+      new Engine({std::move(portable), {}}, std::move(device), compile, reporter));
+}
+
+std::shared_ptr<const Engine> Engine::load(EngineContents contents, Device device,
+                                           const EngineOptions& options, Reporter& reporter) {
+  const CompileOptions compile = compile_options(contents.portable, options);
+  const DeviceKind built_kind = contents.cache.device;
+  const std::string built_for = contents.cache.device_description;
+  const size_t cached = contents.cache.artifacts.size();
+  const std::shared_ptr<const Engine> engine(
+      new Engine(std::move(contents), std::move(device), compile, reporter));
+
+  const EngineCache& cache = engine->contents().cache;
+  if (cache.artifacts.size() > cached) {
+    reporter.warning(
+        text("the engine's cache, made for {}, lacks {} of the artifacts needed here on {}; they "
+             "were rebuilt without tuning. Build the engine here to load and run at full speed",
+             built_for, cache.artifacts.size() - cached, cache.device_description));
+  } else if (cache.device != built_kind) {
+    reporter.warning(text("the engine was built for {}; its plan was rebuilt for {}", built_for,
+                          cache.device_description));
+  }
+  return engine;
+}
+
+Device open_device_for(const EngineCache& cache, const DeviceRequest& request, Reporter& reporter) {
+  if (request.kind != DeviceKind::Auto || cache.device != DeviceKind::Cpu) {
+    return open_device(request, reporter);
+  }
+  reporter.note("device auto took cpu, because the engine was built for it");
+  return open_device({DeviceKind::Cpu}, reporter);
+}
+
+}  // namespace tenon

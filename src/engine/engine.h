@@ -1,0 +1,53 @@
+// The Engine: a portable graph compiled for one device. A Context runs it.
+#pragma once
+
+#include <memory>
+
+#include "engine/contents.h"
+#include "engine/ports.h"
+#include "plan/memory.h"
+
+namespace tenon {
+
+struct EngineOptions {
+  /// For the CPU; 0 means all cores.
+  int threads = 0;
+  /// Whether a build may time tactics. It does so only where it knows the shapes to time them at.
+  bool tune = true;
+};
+
+/// Immutable, and shared by threads.
+class Engine {
+ public:
+  static std::shared_ptr<const Engine> build(PortableEngine portable, Device device,
+                                             const EngineOptions& options = {},
+                                             Reporter& reporter = Reporter::silent());
+
+  /// Never tunes. Warns if the device needs something that the cache lacks.
+  static std::shared_ptr<const Engine> load(EngineContents contents, Device device,
+                                            const EngineOptions& options = {},
+                                            Reporter& reporter = Reporter::silent());
+
+  /// The cache describes this engine's device, whichever one it was first built for.
+  const EngineContents& contents() const { return contents_; }
+  const Graph& graph() const { return contents_.portable.graph; }
+  const std::vector<PortInfo>& inputs() const { return inputs_; }
+  const Program& program() const { return *program_; }
+  const Plan& plan() const { return *plan_; }
+  const MemoryPlan& memory() const { return memory_; }
+
+ private:
+  Engine(EngineContents contents, Device device, const CompileOptions& options, Reporter& reporter);
+
+  EngineContents contents_;
+  Device device_;
+  std::vector<PortInfo> inputs_;
+  std::shared_ptr<const Program> program_;
+  MemoryPlan memory_;
+  std::unique_ptr<const Plan> plan_;
+};
+
+/// As `open_device`, but `auto` keeps an engine that was built for the CPU on the CPU.
+Device open_device_for(const EngineCache& cache, const DeviceRequest& request, Reporter& reporter);
+
+}  // namespace tenon

@@ -1,0 +1,20 @@
+// Saving and reading engines. docs/engine-format.md specifies the file.
+#pragma once
+
+#include <string>
+
+#include "engine/contents.h"
+
+namespace tenon {
+
+/// A failure leaves whatever was at `path` untouched.
+void write_engine(const std::string& path, const EngineContents& contents);
+
+/// Needs no device. The weights stay in the mapped file.
+EngineContents read_engine(const std::string& path);
+
+/// Whether `path` is meant as an engine rather than as a model: by its first bytes or, so that a
+/// damaged engine gets an engine's message, by its extension.
+bool names_an_engine(const std::string& path);
+
+}  // namespace tenon

@@ -1,0 +1,55 @@
+// The container of an engine file: a header, a table, and named sections with checksums.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace tenon {
+
+inline constexpr uint32_t kEngineFormatVersion = 1;
+/// Sections, and the weights within theirs, start at multiples of this.
+inline constexpr size_t kSectionAlignment = 64;
+
+/// The zeros that bring `size` to a multiple of kSectionAlignment.
+std::string_view padding_after(size_t size);
+
+struct Section {
+  /// At most 8 characters.
+  std::string_view name;
+  /// Written one after another, so that weights need not be gathered in memory.
+  std::vector<std::string_view> pieces;
+};
+
+/// Replaces `path` only once the whole file is on disk.
+void write_sections(const std::string& path, const std::vector<Section>& sections);
+
+/// Whether `bytes` start as an engine file does, or end within its magic number.
+bool has_engine_magic(std::string_view bytes);
+
+/// A mapped engine file whose every byte has been checked.
+class SectionFile {
+ public:
+  /// Says whether a bad file is no engine, truncated, corrupt or of a later format.
+  explicit SectionFile(const std::string& path);
+
+  /// Throws if there is no such section.
+  std::string_view section(const std::string& name) const;
+  /// A pointer to a part of a section that keeps the file mapped.
+  std::shared_ptr<const void> share(std::string_view part) const;
+
+ private:
+  Error corrupt(std::string_view reason) const;
+  Error truncated(std::string_view reason) const;
+
+  std::string path_;
+  MappedFile file_;
+  std::map<std::string, std::string_view> sections_;
+};
+
+}  // namespace tenon
