@@ -1,0 +1,83 @@
+"""Runs clang-tidy on all cores, and skips what was clean before and has not changed since."""
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from sources import ROOT, includes
+
+BUILD = ROOT / "build"
+# Inside the environment, so that checkouts share it as they share the compiler's cache.
+CACHE = Path(sys.prefix) / "var" / "tenon-tidy"
+
+
+@dataclass
+class Unit:
+    """A translation unit."""
+
+    source: Path
+    command: str
+
+    def inputs(self) -> set[Path]:
+        """The source, and every header of the project's that it might include."""
+        folders = [Path(word[2:]) for word in shlex.split(self.command) if word.startswith("-I")]
+        found, pending = {self.source}, [self.source]
+        while pending:
+            file = pending.pop()
+            for _, name in includes(file):
+                for header in ((folder / name).resolve() for folder in [file.parent, *folders]):
+                    if header not in found and header.is_file():
+                        found.add(header)
+                        pending.append(header)
+        return found
+
+    def key(self, tools: str) -> str:
+        settings = {folder / ".clang-tidy" for folder in self.source.parents}
+        files = sorted(self.inputs() | {path for path in settings if path.is_file()})
+        words = [tools, self.command, *(f"{path}\n{path.read_text()}" for path in files)]
+        return hashlib.sha256("\0".join(words).replace(str(ROOT), "").encode()).hexdigest()
+
+
+def units_for(files: list[Path]) -> list[Unit]:
+    """One for each source among `files`, and for each header, one that includes it."""
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    units = {Path(e["file"]): Unit(Path(e["file"]), e["command"]) for e in entries}
+    chosen = [units[file] for file in files if file in units]
+    seen = {path for unit in chosen for path in unit.inputs()}
+    for file in files:
+        if file in seen:
+            continue
+        if unit := next((unit for unit in units.values() if file in unit.inputs()), None):
+            chosen.append(unit)
+            seen |= unit.inputs()
+        else:
+            print(f"clang-tidy skips {file.relative_to(ROOT)}: this build does not compile it")
+    return chosen
+
+
+def is_clean(unit: Unit, tools: str) -> bool:
+    receipt = CACHE / unit.key(tools)
+    if receipt.exists():
+        return True
+    command = ["clang-tidy", "--quiet", "-p", str(BUILD), str(unit.source)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode == 0:
+        receipt.touch()
+    else:
+        print(done.stdout or f"{unit.source}: {done.stderr}", end="", flush=True)
+    return done.returncode == 0
+
+
+def tidy(files: list[Path]) -> bool:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    # Every package's exact version: clang-tidy's own, and those of the headers it reads.
+    tools = " ".join(sorted(path.name for path in Path(sys.prefix, "conda-meta").iterdir()))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda unit: is_clean(unit, tools), units_for(files)))
+    return all(results)
