@@ -1,0 +1,87 @@
+"""How ./dev keeps its environment, with a stand-in for micromamba; and the check on includes."""
+
+import shutil
+import subprocess
+
+import pytest
+
+import layering
+from conftest import ROOT
+
+# Records its verb, and leaves a half-made environment behind if told to fail.
+CLIENT = """#!/bin/sh
+echo "$1" >> calls
+mkdir -p "$TENON_ENV/conda-meta"
+[ ! -e offline ] || { touch "$TENON_ENV/debris"; exit 1; }
+"""
+
+
+class Checkout:
+    def __init__(self, root):
+        self.root, self.environment = root, root / "env"
+        shutil.copytree(ROOT / "scripts", root / "scripts")
+        for name in ("dev", "environment.yml"):
+            shutil.copy(ROOT / name, root)
+        (root / "calls").touch()
+        (root / "micromamba").write_text(CLIENT)
+        (root / "micromamba").chmod(0o755)
+
+    def enter(self):
+        variables = {"PATH": f"{self.root}:/usr/bin:/bin", "TENON_ENV": str(self.environment)}
+        command = [self.root / "dev", "exec", "true"]
+        return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+    def calls(self):
+        return (self.root / "calls").read_text().split()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return Checkout(tmp_path)
+
+
+def test_installs_once_and_again_when_the_packages_change(checkout):
+    assert checkout.enter().returncode == checkout.enter().returncode == 0
+    assert checkout.calls() == ["create"]
+    with (checkout.root / "environment.yml").open("a") as file:
+        file.write("  - zlib\n")
+    assert checkout.enter().returncode == 0
+    assert checkout.calls() == ["create", "install"]
+
+
+def test_an_interrupted_install_starts_again(checkout):
+    (checkout.root / "offline").touch()
+    assert checkout.enter().returncode != 0
+    (checkout.root / "offline").unlink()
+    assert checkout.enter().returncode == 0
+    assert checkout.calls() == ["create", "create"]
+    assert not (checkout.environment / "debris").exists()
+
+
+def test_leaves_alone_a_folder_that_it_did_not_make(checkout):
+    checkout.environment.mkdir()
+    (checkout.environment / "notes.txt").touch()
+    done = checkout.enter()
+    assert done.returncode == 2
+    assert "TENON_ENV" in done.stderr
+    assert checkout.calls() == []
+    assert (checkout.environment / "notes.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "header", "allowed"),
+    [
+        ("src/engine/a.cpp", "base/error.h", True),
+        ("src/base/a.cpp", "ir/graph.h", False),
+        ("src/engine/a.cpp", "onnx/importer.h", False),
+        ("src/engine/a.cpp", "../onnx/importer.h", False),
+        ("src/unlisted/a.cpp", "base/error.h", False),
+        ("plugins/a.cpp", "base/error.h", False),
+        ("src/onnx/a.cpp", "onnx/onnx_pb.h", True),
+        ("src/builder/a.cpp", "onnx/importer.h", True),
+        ("src/builder/a.cpp", "onnx/onnx_pb.h", False),
+        ("src/backends/cpu/a.cpp", "cudnn.h", False),
+    ],
+)
+def test_layering(source, header, allowed):
+    assert (layering.objection(ROOT, source, header) is None) == allowed
