@@ -21,7 +21,6 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
-ARCHIVE = BUILD / "tenon-linux-x86_64.tar.xz"
 ENVIRONMENT = Path(sys.prefix).resolve()
 CACHE = ENVIRONMENT / "var" / "tenon-bundle"
 
@@ -127,6 +126,7 @@ def cached_part(label: str, files: Files) -> bytes:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
     parser.add_argument("--tests", action="store_true", help="add the test programs as tests/")
+    parser.add_argument("-o", "--output", type=Path, default=BUILD / "tenon-linux-x86_64.tar.xz")
     arguments = parser.parse_args()
 
     own = built_binaries("bin", "lib", "plugins")
@@ -140,8 +140,8 @@ def main() -> None:
     own |= {str(path.relative_to(ROOT)): path for path in [*headers, ROOT / "LICENSE"]}
     parts.append(lzma.compress(tar_entries(own) + bytes(2 * tarfile.BLOCKSIZE), preset=1))
 
-    write_whole(ARCHIVE, b"".join(parts))
-    print(f"{ARCHIVE.relative_to(ROOT)}: {ARCHIVE.stat().st_size / 2**20:.1f} MiB")
+    write_whole(arguments.output, b"".join(parts))
+    print(f"{arguments.output}: {arguments.output.stat().st_size / 2**20:.1f} MiB")
 
 
 if __name__ == "__main__":

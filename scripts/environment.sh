@@ -2,6 +2,10 @@
 
 environment=$(realpath -m "${TENON_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon/env}")
 
+# What `./dev cuda` adds, for machines with no CUDA toolkit. CMake finds a toolkit by its nvcc.
+cuda_packages=(cuda-version=13.0 cuda-nvcc-tools cuda-crt-dev_linux-64 cuda-cudart-dev
+  cuda-nvrtc-dev libcublas-dev libcudnn-dev)
+
 fail() {
   printf 'error: %s\n  %s\n' "$1" "$2" >&2
   exit 2
@@ -9,6 +13,7 @@ fail() {
 
 wanted_packages() {
   sed -n '/^dependencies:/,$ s/^ *- *\([^ #]*\).*/\1/p' environment.yml
+  [[ ! -e $environment.cuda ]] || printf '%s\n' "${cuda_packages[@]}"
 }
 
 # For machines with no conda client: conda's own library, installed into a throwaway folder.
@@ -58,6 +63,11 @@ update_environment() {
   install_packages "${packages[@]}" >&2
   wanted_packages >"$stamp"
   rm "$marker"
+}
+
+request_cuda() {
+  mkdir -p "$(dirname "$environment")"
+  touch "$environment.cuda"
 }
 
 enter_environment() {
