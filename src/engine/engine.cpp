@@ -66,6 +66,14 @@ std::shared_ptr<const Engine> Engine::load(EngineContents contents, Device devic
   return engine;
 }
 
+size_t weight_bytes(const Graph& graph) {
+  size_t bytes = 0;
+  for (const Value value : graph.values()) {
+    if (const Tensor* constant = graph.constant(value)) bytes += constant->bytes();
+  }
+  return bytes;
+}
+
 Device open_device_for(const EngineCache& cache, const DeviceRequest& request, Reporter& reporter) {
   if (request.kind != DeviceKind::Auto || cache.device != DeviceKind::Cpu) {
     return open_device(request, reporter);

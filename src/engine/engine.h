@@ -47,6 +47,9 @@ class Engine {
   std::unique_ptr<const Plan> plan_;
 };
 
+/// The size of all the constants.
+size_t weight_bytes(const Graph& graph);
+
 /// As `open_device`, but `auto` keeps an engine that was built for the CPU on the CPU.
 Device open_device_for(const EngineCache& cache, const DeviceRequest& request, Reporter& reporter);
 

@@ -108,10 +108,21 @@ std::string describe_type(const Tensor& tensor) {
   return text("{}{}", tensor.dtype(), tensor.shape());
 }
 
+std::string spelled(const Scalar& value) {
+  if (is_float(value.type)) return text("{:.7g}", value.real);
+  return value.type == DType::U64 ? text("{}", static_cast<uint64_t>(value.integer))
+                                  : text("{}", value.integer);
+}
+
 Ints extreme_shape(const PortInfo& port, int64_t Range::* end) {
   Ints shape;
   for (const PortAxis& axis : port.axes) shape.push_back(axis.range.*end);
   return shape;
+}
+
+bool is_bounded(const PortInfo& port) {
+  return std::ranges::all_of(port.axes,
+                             [](const PortAxis& axis) { return axis.range.max < kAnySize.max; });
 }
 
 size_t find_port(const std::vector<PortInfo>& ports, const std::string& name,

@@ -36,8 +36,12 @@ std::string shape_spec(const Ints& shape);
 /// Such as `float32[batch, 3]`.
 std::string describe_type(const PortInfo& port);
 std::string describe_type(const Tensor& tensor);
+/// One element as a number in a message; integers are exact.
+std::string spelled(const Scalar& value);
 /// The lower (`&Range::min`) or upper (`&Range::max`) end of every axis.
 Ints extreme_shape(const PortInfo& port, int64_t Range::* end);
+/// Whether the model or a profile limits every axis.
+bool is_bounded(const PortInfo& port);
 
 /// The position of `name`. Throws with its near misses; `role` is "input" or "output".
 size_t find_port(const std::vector<PortInfo>& ports, const std::string& name,

@@ -1,0 +1,43 @@
+#include <filesystem>
+
+#include "base/file.h"
+#include "command/commands.h"
+#include "command/subject.h"
+#include "engine/engine_file.h"
+
+namespace tenon::command {
+
+void check_engine_destination(const Options& options) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(options.path, options.output, absent)) {
+    throw Error(text("the engine would overwrite \"{}\", which it is made from", options.output),
+                "give the engine a path of its own");
+  }
+  // It is gone at once, so that a build that is killed leaves nothing behind.
+  const AtomicFile probe(options.output);
+}
+
+Status build(const Options& options, Console& console) {
+  const Stopwatch clock;
+  check_engine_destination(options);
+  console.show_every_stage();
+  const Subject subject(options, console);
+  subject.require_model("build");
+  const std::shared_ptr<const Engine> engine = subject.engine(/*tune=*/true);
+  const auto& [portable, cache] = engine->contents();
+  if (!portable.has_profile && !portable.graph.symbols().empty()) {
+    console.note(
+        "no shapes were given, so the engine takes any size and is not tuned; --min-shapes, "
+        "--opt-shapes and --max-shapes can make it faster");
+  }
+
+  console.progress("writing the engine", 0, 0);
+  write_engine(options.output, engine->contents());
+  console.end_progress();
+  print_line("built {} in {:.1f} s: {}, {} in {} for {}", options.output, clock.seconds(),
+             describe_bytes(std::filesystem::file_size(options.output)),
+             counted(cache.steps.size(), "step"), portable.precision, cache.device_description);
+  return Status::Success;
+}
+
+}  // namespace tenon::command

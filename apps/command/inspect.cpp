@@ -1,0 +1,97 @@
+#include "command/commands.h"
+#include "command/json.h"
+#include "command/steps.h"
+#include "command/subject.h"
+#include "ir/text.h"
+
+namespace tenon::command {
+namespace {
+
+/// An engine's stored steps serve, unless a device is asked for that can give its own.
+EngineContents contents_to_show(const Options& options, const Subject& subject, Console& console) {
+  const EngineContents* stored = subject.stored();
+  if (stored != nullptr && !options.device) return *stored;
+  try {
+    return subject.engine(/*tune=*/true)->contents();
+  } catch (const Error& error) {
+    const bool is_own_device = stored != nullptr && options.device->kind == stored->cache.device;
+    if (!is_own_device || error.fault() != Fault::Device) throw;
+    console.note(text("these are the steps stored by the build, because {}", error.what()));
+    return *stored;
+  }
+}
+
+void print_model(const ModelSummary& model) {
+  std::vector<std::string> opsets;
+  for (const auto& [domain, version] : model.opsets) {
+    opsets.push_back(text("{} {}", domain.empty() ? "ai.onnx" : domain, version));
+  }
+  std::vector<std::string> operators;
+  for (const auto& [name, count] : model.operators) operators.push_back(text("{} {}", count, name));
+  print_line("model:");
+  print_table({{"producer", model.producer}, {"opsets", join(opsets)}, {"nodes", join(operators)}});
+}
+
+void print_ports(const PortableEngine& portable) {
+  Table inputs;
+  for (const PortInfo& port : input_ports(portable)) {
+    const Ints& typical = portable.inputs[inputs.size()].typical;
+    inputs.push_back({port.name, describe_type(port)});
+    const Ints min = extreme_shape(port, &Range::min);
+    const Ints max = extreme_shape(port, &Range::max);
+    if (min == max) continue;
+    inputs.back().push_back(is_bounded(port) ? text("min {}, opt {}, max {}", shape_spec(min),
+                                                    shape_spec(typical), shape_spec(max))
+                                             : "any size");
+  }
+  print_line("inputs:");
+  print_table(inputs);
+
+  Table outputs;
+  for (const PortInfo& port : output_ports(portable.graph)) {
+    outputs.push_back({port.name, describe_type(port)});
+  }
+  print_line("outputs:");
+  print_table(outputs);
+}
+
+void print_engine(const EngineContents& contents, bool in_full) {
+  const auto& [portable, cache] = contents;
+  std::vector<std::string> plugins;
+  for (const auto& [domain, name, version] : portable.plugins) {
+    plugins.push_back(text("{}::{} version {}", domain, name, version));
+  }
+  print_line("engine:");
+  print_table({
+      {"device", text("{}: {}", cache.device, cache.device_description)},
+      {"precision", text("{}{}", portable.precision, portable.fusion ? "" : ", no fusion")},
+      {"weights", describe_bytes(weight_bytes(portable.graph))},
+      {"activations", describe_bytes(cache.arena_bytes)},
+      {"plugins", plugins.empty() ? "none" : join(plugins)},
+  });
+  print_ports(portable);
+  print_steps(cache.steps, {}, in_full);
+}
+
+}  // namespace
+
+Status inspect(const Options& options, Console& console) {
+  const Subject subject(options, console);
+  if (options.graph) {
+    const PortableEngine portable = subject.portable();
+    console.end_progress();
+    std::vector<Tensor> weights;
+    write_output(print_graph(portable.graph, &weights));
+    return Status::Success;
+  }
+  const EngineContents contents = contents_to_show(options, subject, console);
+  if (options.json) {
+    print_inspect_json(contents);
+    return Status::Success;
+  }
+  if (subject.model() != nullptr) print_model(subject.model()->summary());
+  print_engine(contents, options.verbose);
+  return Status::Success;
+}
+
+}  // namespace tenon::command

@@ -1,0 +1,158 @@
+#include "command/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "command/process.h"
+
+namespace tenon::command {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Names come from the model, and need not be valid UTF-8.
+void print(const Json& object) {
+  write_output(object.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+template <class Items, class Convert>
+Json array_of(const Items& items, const Convert& convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json port_json(const PortInfo& port) {
+  const auto size = [](const PortAxis& axis) {
+    return axis.is_fixed() ? Json(axis.range.min) : Json(axis.name);
+  };
+  return {
+      {"name", port.name}, {"dtype", to_string(port.dtype)}, {"shape", array_of(port.axes, size)}};
+}
+
+Json profiles_json(const PortableEngine& portable) {
+  if (!portable.has_profile) return Json::array();
+  Json profile = Json::object();
+  const std::vector<PortInfo> ports = input_ports(portable);
+  for (size_t input = 0; input < ports.size(); ++input) {
+    if (!is_bounded(ports[input])) continue;
+    profile[ports[input].name] = {{"min", extreme_shape(ports[input], &Range::min)},
+                                  {"opt", portable.inputs[input].typical},
+                                  {"max", extreme_shape(ports[input], &Range::max)}};
+  }
+  return Json::array({profile});
+}
+
+Json steps_json(const EngineCache& cache) {
+  return array_of(cache.steps, [&](const StepInfo& step) -> Json {
+    return {{"kind", step.kind},
+            {"device", to_string(cache.device)},
+            {"precision", to_string(step.precision)},
+            {"tactic", step.tactic},
+            {"nodes", step.origins}};
+  });
+}
+
+Json comparison_json(const Comparison& output) {
+  const auto error = [&](double value) { return output.compared != 0 ? Json(value) : Json(); };
+  Json object{{"name", output.name},
+              {"passed", output.passed()},
+              {"type", output.type},
+              {"atol", output.atol},
+              {"rtol", output.rtol},
+              {"compared", output.compared},
+              {"mismatches", output.mismatches},
+              {"max_abs_error", error(output.max_abs_error)},
+              {"max_rel_error", error(output.max_rel_error)},
+              {"l2_error", error(output.l2_error)},
+              {"cosine", error(output.cosine)},
+              {"nan", output.actual.nan},
+              {"inf", output.actual.infinite},
+              {"expected_nan", output.expected.nan},
+              {"expected_inf", output.expected.infinite}};
+  if (!output.passed()) object["reason"] = output.failure;
+  return object;
+}
+
+}  // namespace
+
+void print_check_json(const std::vector<Unsupported>& findings) {
+  const auto convert = [](const Unsupported& finding) -> Json {
+    return {{"op", finding.op},
+            {"domain", finding.domain},
+            {"nodes", finding.nodes},
+            {"reason", finding.reason},
+            {"near_misses", finding.near_misses},
+            {"remedy", finding.remedy}};
+  };
+  print({{"supported", findings.empty()}, {"unsupported", array_of(findings, convert)}});
+}
+
+void print_inspect_json(const EngineContents& contents) {
+  const auto& [portable, cache] = contents;
+  const auto plugin_json = [](const PluginRecord& plugin) -> Json {
+    return {{"domain", plugin.domain}, {"name", plugin.name}, {"version", plugin.version}};
+  };
+  print({{"device", to_string(cache.device)},
+         {"device_name", cache.device_description},
+         {"precision", to_string(portable.precision)},
+         {"fusion", portable.fusion},
+         {"weight_bytes", weight_bytes(portable.graph)},
+         {"activation_bytes", cache.arena_bytes},
+         {"inputs", array_of(input_ports(portable), port_json)},
+         {"outputs", array_of(output_ports(portable.graph), port_json)},
+         {"profiles", profiles_json(portable)},
+         {"plugins", array_of(portable.plugins, plugin_json)},
+         {"steps", steps_json(cache)}});
+}
+
+void print_bench_json(const Job& job, const Timings& whole, const std::vector<Timings>* steps) {
+  const auto& [portable, cache] = job.engine->contents();
+  Json shapes = Json::object();
+  for (const auto& [name, tensor] : job.inputs) shapes[name] = tensor.shape();
+  Json object{{"median_ms", whole.median()},
+              {"min_ms", whole.min()},
+              {"p99_ms", whole.percentile(99)},
+              {"mean_ms", whole.mean()},
+              {"max_ms", whole.max()},
+              {"iterations", whole.count()},
+              {"device", to_string(cache.device)},
+              {"device_name", cache.device_description},
+              {"precision", to_string(portable.precision)},
+              {"shapes", shapes}};
+  if (steps != nullptr) {
+    TENON_ASSERT(steps->size() == cache.steps.size());
+    Json& listed = object["steps"] = steps_json(cache);
+    for (size_t step = 0; step < steps->size(); ++step) {
+      listed[step]["median_ms"] = (*steps)[step].median();
+      listed[step]["min_ms"] = (*steps)[step].min();
+    }
+  }
+  print(object);
+}
+
+void print_verify_json(const Verdict& verdict, const std::string& reference) {
+  Json object{{"passed", verdict.passed()},
+              {"reference", reference},
+              {"outputs", array_of(verdict.outputs, comparison_json)},
+              {"unchecked", verdict.unchecked}};
+  if (!verdict.passed()) {
+    const std::optional<Divergence>& first = verdict.first_divergence;
+    object["reason"] = verdict.failure;
+    object["first_divergence"] =
+        first ? Json{{"node", first->node}, {"tensor", first->tensor}} : Json();
+  }
+  print(object);
+}
+
+void print_doctor_json(const std::vector<DeviceReport>& devices, DeviceKind automatic) {
+  Json object{{"version", version()}, {"auto", to_string(automatic)}};
+  for (const DeviceReport& report : devices) {
+    Json entry{{"works", report.works()}};
+    for (const auto& [name, value] : report.facts) entry["facts"][name] = value;
+    if (!report.works()) entry.update({{"cause", report.problem}, {"remedy", report.remedy}});
+    object[text("{}", report.kind)] = entry;
+  }
+  print(object);
+}
+
+}  // namespace tenon::command

@@ -1,0 +1,55 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "command/commands.h"
+#include "command/subject.h"
+#include "io/tensor_files.h"
+
+namespace tenon::command {
+namespace {
+
+/// The values of a small tensor, and the statistics of a larger one.
+std::string summarize(const Tensor& tensor) {
+  constexpr int64_t kMostListed = 8;
+  if (tensor.size() <= kMostListed) {
+    std::vector<std::string> values;
+    for (int64_t i = 0; i < tensor.size(); ++i) values.push_back(spelled(tensor.at(i)));
+    return text("{}", values);
+  }
+  double min = std::numeric_limits<double>::infinity();
+  double max = -min;
+  double sum = 0;
+  int64_t finite = 0;
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const double value = tensor.at(i).to_double();
+    if (!std::isfinite(value)) continue;
+    min = std::min(min, value);
+    max = std::max(max, value);
+    sum += value;
+    ++finite;
+  }
+  if (finite == 0) return "every value is NaN or infinite";
+  return text("min {:.6g}, max {:.6g}, mean {:.6g}{}", min, max, sum / static_cast<double>(finite),
+              finite == tensor.size() ? "" : text(", {} NaN or infinite", tensor.size() - finite));
+}
+
+}  // namespace
+
+Status run(const Options& options, Console& console) {
+  const Job job = Subject(options, console).job(options.inputs, /*tune=*/false);
+  // Before the run, so that inputs which make it fail can be looked at.
+  write_tensors(options.save_inputs, Side::Input, job.inputs);
+  const std::vector<NamedTensor> outputs = Context(job.engine).run(job.inputs);
+  write_tensors(options.save_outputs, Side::Output, outputs);
+
+  Table table;
+  for (const auto& [name, tensor] : outputs) {
+    table.push_back({name, describe_type(tensor), summarize(tensor)});
+  }
+  print_line("outputs on {}:", job.engine->contents().cache.device_description);
+  print_table(table);
+  return Status::Success;
+}
+
+}  // namespace tenon::command

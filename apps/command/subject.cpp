@@ -1,0 +1,133 @@
+#include "command/subject.h"
+
+#include <algorithm>
+
+#include "builder/builder.h"
+#include "engine/engine_file.h"
+#include "io/random_inputs.h"
+#include "io/tensor_files.h"
+
+namespace tenon::command {
+namespace {
+
+void check_against_shapes(const std::vector<PortInfo>& ports, const std::vector<Tensor>& tensors,
+                          const NamedShapes& shapes) {
+  for (const auto& [name, shape] : shapes) {
+    const Ints& actual = tensors[find_port(ports, name, "input")].shape();
+    if (actual == shape) continue;
+    throw Error(text("input \"{}\" has shape {}, but --shapes says {}", name, actual, shape),
+                "leave out --shapes: the inputs have shapes of their own");
+  }
+}
+
+}  // namespace
+
+Subject::Subject(const Options& options, Console& console) : options_(options), console_(console) {
+  const bool is_engine = names_an_engine(options.path);
+  if (is_engine) {
+    stored_ = read_engine(options.path);
+    refuse_build_flags();
+  }
+  for (const std::string& library : options.plugins) plugins_.load(library);
+  if (!is_engine) {
+    console.progress("reading the model", 0, 0);
+    model_.emplace(options.path);
+  }
+}
+
+void Subject::refuse_build_flags() const {
+  for (const std::string& flag : options_.build_flags) {
+    const bool is_plugin = flag == "--plugin";
+    if (is_plugin && !options_.against.empty()) continue;
+    throw Error(text("{} is a build option, but \"{}\" is an engine, which is already built", flag,
+                     options_.path),
+                is_plugin ? "leave it out: an engine holds the formulas of its plugin operators"
+                          : "leave it out, or name the ONNX model instead");
+  }
+}
+
+const OnnxModel& Subject::require_model(std::string_view command) const {
+  if (model_) return *model_;
+  throw Error(
+      text("\"{}\" is an engine, but `tenon {}` takes an ONNX model", options_.path, command),
+      "name the model; `tenon inspect` shows what is in an engine");
+}
+
+Profile Subject::requested_profile() const {
+  if (!options_.profile.empty()) {
+    return make_profile(declared_inputs(*model()), options_.profile, console_);
+  }
+  return options_.shapes.empty() ? Profile{}
+                                 : exact_profile(declared_inputs(*model()), options_.shapes);
+}
+
+PortableEngine Subject::portable() const {
+  return stored_ ? stored_->portable : portable(requested_profile());
+}
+
+PortableEngine Subject::portable(Profile profile) const {
+  return make_portable(
+      *model(), {std::move(profile), &plugins_, options_.precision, options_.fusion}, console_);
+}
+
+std::shared_ptr<const Engine> Subject::engine(bool tune) const {
+  if (!stored_) return build(requested_profile(), tune);
+  const DeviceRequest request = options_.device.value_or(DeviceRequest{});
+  auto engine = Engine::load(*stored_, open_device_for(stored_->cache, request, console_),
+                             {.threads = options_.threads}, console_);
+  console_.end_progress();
+  return engine;
+}
+
+std::shared_ptr<const Engine> Subject::build(Profile profile, bool tune) const {
+  Device device = options_.cuda_architecture
+                      ? open_offline_cuda(*options_.cuda_architecture)
+                      : open_device(options_.device.value_or(DeviceRequest{}), console_);
+  auto engine = Engine::build(portable(std::move(profile)), std::move(device),
+                              {options_.threads, tune}, console_);
+  console_.end_progress();
+  return engine;
+}
+
+Job Subject::job(const std::vector<std::string>& sources, bool tune) const {
+  Job job;
+  if (sources.empty()) {
+    job.engine = engine(tune);
+    job.inputs = draw_inputs(*job.engine);
+  } else {
+    const auto ports = stored_ ? input_ports(stored_->portable) : declared_inputs(*model());
+    job.inputs = read_tensors(sources, Side::Input, ports, options_.shapes);
+    check_against_shapes(ports, match_inputs(ports, job.inputs), options_.shapes);
+    // Numbered files are saved in this order.
+    std::ranges::sort(job.inputs, {}, [&](const NamedTensor& named) {
+      return find_port(ports, named.name, "input");
+    });
+    const bool exact = model_ && options_.profile.empty();
+    job.engine = exact ? build(profile_for(ports, job.inputs), tune) : engine(tune);
+  }
+  if (options_.threads != 0 && job.engine->contents().cache.device != DeviceKind::Cpu) {
+    console_.warning("--threads has no effect: it is for the CPU, and this runs on a GPU");
+  }
+  return job;
+}
+
+std::vector<NamedTensor> Subject::draw_inputs(const Engine& engine) const {
+  const std::vector<Ints> shapes = complete_shapes(engine.contents().portable, options_.shapes);
+  std::vector<NamedTensor> inputs = random_inputs(engine.graph(), shapes, options_.seed);
+  if (!inputs.empty()) {
+    console_.note(text("no inputs were given, so they are random (seed {}): {}", options_.seed,
+                       describe_shapes(inputs)));
+  }
+  return inputs;
+}
+
+std::string describe_shapes(const std::vector<NamedTensor>& tensors) {
+  std::vector<std::string> entries;
+  entries.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) {
+    entries.push_back(text("{}:{}", name, shape_spec(tensor.shape())));
+  }
+  return join(entries, ",");
+}
+
+}  // namespace tenon::command

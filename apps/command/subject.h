@@ -1,0 +1,55 @@
+// The ENGINE or MODEL that a command is about, and the inputs that it is run on.
+#pragma once
+
+#include <optional>
+
+#include "command/console.h"
+#include "command/options.h"
+#include "plugin/registry.h"
+
+namespace tenon::command {
+
+/// An engine with inputs for it.
+struct Job {
+  std::shared_ptr<const Engine> engine;
+  std::vector<NamedTensor> inputs;
+};
+
+class Subject {
+ public:
+  /// Loads the plugins and reads the file. It opens no device yet.
+  Subject(const Options& options, Console& console);
+
+  /// Exactly one of these is not null.
+  const OnnxModel* model() const { return model_ ? &*model_ : nullptr; }
+  const EngineContents* stored() const { return stored_ ? &*stored_ : nullptr; }
+  /// Throws for an engine, which `command` cannot take.
+  const OnnxModel& require_model(std::string_view command) const;
+  const PluginRegistry& plugins() const { return plugins_; }
+
+  /// That of the shape ranges if there are any, else that of `--shapes`.
+  Profile requested_profile() const;
+  PortableEngine portable() const;
+  /// Loads the engine or builds the model. A build that is run just once need not `tune`.
+  std::shared_ptr<const Engine> engine(bool tune) const;
+  /// Reads the inputs from `sources`; with none, they are random. A model that was given no shape
+  /// ranges is built for the inputs' exact shapes.
+  Job job(const std::vector<std::string>& sources, bool tune) const;
+
+ private:
+  void refuse_build_flags() const;
+  PortableEngine portable(Profile profile) const;
+  std::shared_ptr<const Engine> build(Profile profile, bool tune) const;
+  std::vector<NamedTensor> draw_inputs(const Engine& engine) const;
+
+  const Options& options_;
+  Console& console_;
+  PluginRegistry plugins_;
+  std::optional<OnnxModel> model_;
+  std::optional<EngineContents> stored_;
+};
+
+/// Such as `a:1x3,b:scalar`, as `--shapes` takes it.
+std::string describe_shapes(const std::vector<NamedTensor>& tensors);
+
+}  // namespace tenon::command

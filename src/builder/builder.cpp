@@ -1,0 +1,71 @@
+#include "builder/builder.h"
+
+#include "base/error.h"
+#include "builder/profile.h"
+#include "ir/verify.h"
+#include "passes/pipeline.h"
+
+namespace tenon {
+namespace {
+
+/// Taken before the passes run, while each node still stands for one ONNX node.
+std::vector<std::string> output_producers(const Graph& imported) {
+  std::vector<std::string> producers;
+  for (const Port& output : imported.outputs()) {
+    const Origins& origins = imported.node(output.value).origins;
+    producers.push_back(origins.empty() ? "" : origins.back());
+  }
+  return producers;
+}
+
+std::vector<InputProfile> input_profiles(const Graph& graph, const std::vector<PortInfo>& declared,
+                                         const Bindings& typical) {
+  std::vector<InputProfile> profiles;
+  for (const Port& input : graph.inputs()) {
+    const Dims& dims = graph.shape(input.value);
+    const std::vector<PortAxis>& axes = declared[find_port(declared, input.name, "input")].axes;
+    InputProfile profile{{}, typical.evaluate(dims)};
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      profile.axis_names.push_back(axis < axes.size() ? axes[axis].name : "?");
+    }
+    profiles.push_back(std::move(profile));
+  }
+  return profiles;
+}
+
+/// An engine is tuned at its opt shapes, so the model must be able to take them.
+void check_opt_shapes(const Graph& graph, const Bindings& opt) {
+  try {
+    graph.run_checks(opt);
+  } catch (const Error& error) {
+    throw error.within("at the opt shapes");
+  }
+}
+
+}  // namespace
+
+PortableEngine make_portable(const OnnxModel& model, const BuildOptions& options,
+                             Reporter& reporter) {
+  reporter.progress("importing", 0, 0);
+  Imported imported = model.import({options.profile, options.plugins}, reporter);
+
+  PortableEngine portable{.producers = output_producers(imported.graph),
+                          .has_profile = !options.profile.empty(),
+                          .precision = options.precision,
+                          .fusion = options.fusion};
+  for (const PluginUse& use : imported.plugins) {
+    portable.plugins.push_back({use.domain, use.name, use.version});
+  }
+
+  reporter.progress("optimizing", 0, 0);
+  portable.graph =
+      optimize(std::move(imported.graph), {options.precision, options.fusion}, reporter);
+  verify(portable.graph);
+
+  const Bindings typical = typical_sizes(portable.graph, imported.opt_sizes);
+  if (typical == imported.opt_sizes) check_opt_shapes(portable.graph, typical);
+  portable.inputs = input_profiles(portable.graph, declared_inputs(model), typical);
+  return portable;
+}
+
+}  // namespace tenon

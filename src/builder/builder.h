@@ -1,0 +1,22 @@
+// The front half of a build: from an ONNX model to the portable part of an engine.
+// `Engine::build` then compiles that for a device.
+#pragma once
+
+#include "engine/contents.h"
+#include "onnx/importer.h"
+
+namespace tenon {
+
+struct BuildOptions {
+  /// Empty for none: dynamic axes then take any size.
+  Profile profile;
+  const PluginRegistry* plugins = nullptr;
+  Precision precision = Precision::Fp32;
+  bool fusion = true;
+};
+
+/// Imports, optimizes and verifies.
+PortableEngine make_portable(const OnnxModel& model, const BuildOptions& options,
+                             Reporter& reporter = Reporter::silent());
+
+}  // namespace tenon

@@ -1,0 +1,150 @@
+#include "builder/profile.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "io/shape_spec.h"
+
+namespace tenon {
+namespace {
+
+PortAxis declared_axis(const std::string& word) {
+  const std::optional<Ints> size = parse_sizes(word, "");
+  if (size && size->size() == 1) return {"", {size->front(), size->front()}};
+  return {word.empty() || word.starts_with('-') ? "?" : word, kAnySize};
+}
+
+const Ints* find_shape(const NamedShapes& shapes, const std::string& name) {
+  const auto found = shapes.find(name);
+  return found != shapes.end() ? &found->second : nullptr;
+}
+
+void check_names_and_forms(const std::vector<PortInfo>& inputs, const NamedShapes& shapes,
+                           std::string_view flag) {
+  try {
+    for (const auto& [name, shape] : shapes) {
+      check_shapes({inputs[find_port(inputs, name, "input")]}, {shape});
+    }
+  } catch (const Error& error) {
+    throw error.within(flag);
+  }
+}
+
+std::optional<ShapeRange> requested_range(const std::string& name, const ShapeRequest& request,
+                                          Reporter& reporter) {
+  const Ints* min = find_shape(request.min, name);
+  const Ints* opt = find_shape(request.opt, name);
+  const Ints* max = find_shape(request.max, name);
+  if (min == nullptr && opt == nullptr && max == nullptr) return std::nullopt;
+  if (opt == nullptr && (min == nullptr || max == nullptr)) {
+    throw Error(text("input \"{}\" has a {} shape alone", name, min != nullptr ? "min" : "max"),
+                "give --min-shapes, --opt-shapes and --max-shapes, or --opt-shapes alone for one "
+                "exact shape");
+  }
+  const Ints& middle = opt != nullptr ? *opt : *max;
+  ShapeRange range{min != nullptr ? *min : middle, middle, max != nullptr ? *max : middle};
+  if (min == nullptr || opt == nullptr || max == nullptr) {
+    reporter.note(text("not all three shapes of \"{}\" are given; taking min {}, opt {}, max {}",
+                       name, shape_spec(range.min), shape_spec(range.opt), shape_spec(range.max)));
+  }
+  return range;
+}
+
+/// The first axis of several is taken for a batch.
+Bindings sizes_with(const Graph& graph, Bindings sizes, int64_t batch, int64_t extent) {
+  for (const Port& input : graph.inputs()) {
+    const Dims& dims = graph.shape(input.value);
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis].is_constant() || sizes.find(dims[axis])) continue;
+      const Range range = dims[axis].range();
+      const int64_t wanted = axis == 0 && dims.size() > 1 ? batch : extent;
+      sizes.set(dims[axis], std::clamp(wanted, range.min, range.max));
+    }
+  }
+  return sizes;
+}
+
+/// Whether the sizes pass the checks, and make no tensor too large for a run to try them.
+bool is_plausible(const Graph& graph, const Bindings& sizes) {
+  constexpr int64_t kMostInputElements = int64_t{1} << 22;
+  const auto holds = [&](const Check& check) { return sizes.evaluate(check.condition) != 0; };
+  const auto is_modest = [&](const Port& input) {
+    const Expr elements = graph.type(input.value).elements();
+    return elements.is_constant() || sizes.evaluate(elements) <= kMostInputElements;
+  };
+  return std::ranges::all_of(graph.inputs(), is_modest) &&
+         std::ranges::all_of(graph.checks(), holds);
+}
+
+}  // namespace
+
+std::vector<PortInfo> declared_inputs(const OnnxModel& model) {
+  std::vector<PortInfo> ports;
+  for (const DeclaredPort& input : model.summary().inputs) {
+    if (!input.dtype) {
+      throw Error(text("input \"{}\" is not a tensor of a type that Tenon supports", input.name),
+                  "export the model with boolean, integer or floating-point tensors as inputs");
+    }
+    PortInfo port{input.name, *input.dtype, {}, input.shape.has_value()};
+    for (const std::string& word : input.shape.value_or(std::vector<std::string>{})) {
+      port.axes.push_back(declared_axis(word));
+    }
+    ports.push_back(std::move(port));
+  }
+  return ports;
+}
+
+Profile make_profile(const std::vector<PortInfo>& inputs, const ShapeRequest& request,
+                     Reporter& reporter) {
+  check_names_and_forms(inputs, request.min, "--min-shapes");
+  check_names_and_forms(inputs, request.opt, "--opt-shapes");
+  check_names_and_forms(inputs, request.max, "--max-shapes");
+  Profile profile;
+  for (const PortInfo& input : inputs) {
+    if (auto range = requested_range(input.name, request, reporter)) profile[input.name] = *range;
+  }
+  return profile;
+}
+
+Profile exact_profile(const std::vector<PortInfo>& inputs, const NamedShapes& shapes) {
+  check_names_and_forms(inputs, shapes, "--shapes");
+  Profile profile;
+  std::map<std::string, int64_t> named_sizes;
+  for (const auto& [name, shape] : shapes) {
+    profile[name] = {shape, shape, shape};
+    const std::vector<PortAxis>& axes = inputs[find_port(inputs, name, "input")].axes;
+    for (size_t axis = 0; axis < axes.size(); ++axis) named_sizes[axes[axis].name] = shape[axis];
+  }
+  named_sizes.erase("?");
+  for (const PortInfo& input : inputs) {
+    if (std::ranges::all_of(input.axes, &PortAxis::is_fixed)) continue;
+    Ints shape;
+    for (const PortAxis& axis : input.axes) {
+      if (!axis.is_fixed() && !named_sizes.contains(axis.name)) break;
+      shape.push_back(axis.is_fixed() ? axis.range.min : named_sizes[axis.name]);
+    }
+    if (shape.size() == input.axes.size()) profile.insert({input.name, {shape, shape, shape}});
+  }
+  return profile;
+}
+
+Profile profile_for(const std::vector<PortInfo>& inputs, const std::vector<NamedTensor>& tensors) {
+  match_inputs(inputs, tensors);
+  NamedShapes shapes;
+  for (const auto& [name, tensor] : tensors) shapes[name] = tensor.shape();
+  return exact_profile(inputs, shapes);
+}
+
+Bindings typical_sizes(const Graph& graph, const Bindings& known) {
+  constexpr std::array<int64_t, 10> kExtents{128, 224, 64, 32, 16, 8, 4, 3, 2, 1};
+  for (const bool batch_of_one : {true, false}) {
+    for (const int64_t extent : kExtents) {
+      Bindings sizes = sizes_with(graph, known, batch_of_one ? 1 : extent, extent);
+      if (is_plausible(graph, sizes)) return sizes;
+    }
+  }
+  return sizes_with(graph, known, 1, kExtents.front());
+}
+
+}  // namespace tenon

@@ -1,0 +1,77 @@
+#include "io/random_inputs.h"
+
+#include <algorithm>
+#include <optional>
+#include <random>
+#include <ranges>
+
+#include "engine/ports.h"
+
+namespace tenon {
+namespace {
+
+/// Per value that ends up as a Gather's index: a bound that its elements must stay below.
+std::vector<std::optional<int64_t>> index_limits(const Graph& graph, const Bindings& sizes) {
+  std::vector<std::optional<int64_t>> limits(graph.size());
+  const auto restrict_to = [&](Value value, int64_t limit) {
+    limits[value.id] = std::min(limits[value.id].value_or(limit), limit);
+  };
+  const Values values = graph.values();
+  for (const Value value : std::views::reverse(values)) {
+    const Node& node = graph.node(value);
+    const auto* gather = node.as<op::Gather>();
+    if (gather != nullptr) {
+      size_t operand = 1;
+      for (size_t axis = 0; axis < gather->sources.size(); ++axis) {
+        if (gather->sources[axis] != op::Gather::kIndexed) continue;
+        restrict_to(node.inputs[operand++], sizes.evaluate(graph.shape(node.inputs[0])[axis]));
+      }
+    }
+    const std::optional<int64_t> limit = limits[value.id];
+    if (!limit) continue;
+    if (gather != nullptr ||
+        node.is<op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Cast>()) {
+      restrict_to(node.inputs[0], *limit);
+    } else {
+      // Arithmetic lies in between, so only the smallest values are likely to be safe.
+      for (const Value input : node.inputs) restrict_to(input, std::min<int64_t>(*limit, 2));
+    }
+  }
+  return limits;
+}
+
+/// Uses the generator's bits directly: the standard's distributions differ between libraries.
+Tensor random_tensor(DType dtype, const Ints& shape, std::optional<int64_t> limit,
+                     std::mt19937_64& generator) {
+  Tensor tensor(dtype, shape);
+  const int64_t row = shape.empty() ? 1 : shape.back();
+  const uint64_t choices = std::max<int64_t>(limit.value_or(2), 1);
+  const auto highest = static_cast<uint64_t>(Scalar::highest(dtype).integer);
+  for (int64_t position = 0; position < tensor.size(); ++position) {
+    const uint64_t bits = generator();
+    if (is_float(dtype)) {
+      tensor.set(position, {DType::F64, static_cast<double>(bits >> 40) * 0x1p-24, 0});
+    } else {
+      const bool opens_row = choices == 2 && position % row == 0;
+      const uint64_t drawn = opens_row ? 1 : bits % (std::min(choices - 1, highest) + 1);
+      tensor.set(position, {DType::I64, 0, static_cast<int64_t>(drawn)});
+    }
+  }
+  return tensor;
+}
+
+}  // namespace
+
+std::vector<NamedTensor> random_inputs(const Graph& graph, const std::vector<Ints>& shapes,
+                                       uint64_t seed) {
+  const auto limits = index_limits(graph, bind_symbols(graph, shapes));
+  std::mt19937_64 generator(seed);
+  std::vector<NamedTensor> inputs;
+  for (const Port& port : graph.inputs()) {
+    inputs.push_back({port.name, random_tensor(graph.dtype(port.value), shapes[inputs.size()],
+                                               limits[port.value.id], generator)});
+  }
+  return inputs;
+}
+
+}  // namespace tenon

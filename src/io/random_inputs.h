@@ -1,0 +1,16 @@
+// Inputs for a run that was given none.
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace tenon {
+
+/// One tensor per input of the graph, the same on every machine for one seed. Floats lie in
+/// [0, 1]. Integers that index a table cover that table. Other integers, and booleans, may well be
+/// masks: they are 0 or 1, and each row starts with 1 so that none is masked whole.
+std::vector<NamedTensor> random_inputs(const Graph& graph, const std::vector<Ints>& shapes,
+                                       uint64_t seed);
+
+}  // namespace tenon

@@ -1,0 +1,91 @@
+#include "io/shape_spec.h"
+
+#include <charconv>
+
+#include "base/error.h"
+
+namespace tenon {
+namespace {
+
+std::string_view trimmed(std::string_view word) {
+  while (word.starts_with(' ')) word.remove_prefix(1);
+  while (word.ends_with(' ')) word.remove_suffix(1);
+  return word;
+}
+
+bool strip_enclosing(std::string_view& word, char open, char close) {
+  if (word.size() < 2 || word.front() != open || word.back() != close) return false;
+  word = word.substr(1, word.size() - 2);
+  return true;
+}
+
+/// Splits at the commas that are outside brackets and outside a quoted name.
+std::vector<std::string_view> split_entries(std::string_view spec) {
+  std::vector<std::string_view> entries;
+  size_t start = 0;
+  char awaited = 0;
+  for (size_t at = 0; at < spec.size(); ++at) {
+    if (awaited != 0) {
+      if (spec[at] == awaited) awaited = 0;
+    } else if (spec[at] == '[') {
+      awaited = ']';
+    } else if (spec[at] == '\'' && at == start) {
+      awaited = '\'';
+    } else if (spec[at] == ',') {
+      entries.push_back(spec.substr(start, at - start));
+      start = at + 1;
+    }
+  }
+  entries.push_back(spec.substr(start));
+  return entries;
+}
+
+std::optional<Ints> parse_shape(std::string_view shape) {
+  if (shape == "scalar") return Ints{};
+  return strip_enclosing(shape, '[', ']') ? parse_sizes(shape, ",") : parse_sizes(shape, "xX");
+}
+
+void add_entry(NamedShapes& shapes, std::string_view entry) {
+  const size_t colon = entry.rfind(':');
+  const bool has_name = colon != std::string_view::npos && colon != 0;
+  const std::optional<Ints> shape =
+      has_name ? parse_shape(trimmed(entry.substr(colon + 1))) : std::nullopt;
+  if (!shape) {
+    throw Error(text("\"{}\" is not a name and a shape", entry),
+                "write NAME:1x3x224x224, NAME:[1,3,224,224] or NAME:scalar, with sizes of 0 or "
+                "more, and commas between inputs");
+  }
+  element_count(*shape);  // Throws for a shape that no tensor could have.
+  std::string_view name = entry.substr(0, colon);
+  strip_enclosing(name, '\'', '\'');
+  const Ints& kept = shapes.emplace(name, *shape).first->second;
+  if (kept != *shape) {
+    throw Error(text("\"{}\" is given two shapes, {} and {}", name, kept, *shape), "keep one");
+  }
+}
+
+}  // namespace
+
+NamedShapes parse_shapes(const std::vector<std::string>& specs) {
+  NamedShapes shapes;
+  for (const std::string& spec : specs) {
+    for (const std::string_view entry : split_entries(spec)) add_entry(shapes, trimmed(entry));
+  }
+  return shapes;
+}
+
+std::optional<Ints> parse_sizes(std::string_view list, std::string_view separators) {
+  Ints sizes;
+  if (trimmed(list).empty()) return sizes;
+  while (true) {
+    const size_t end = list.find_first_of(separators);
+    const std::string_view word = trimmed(list.substr(0, end));
+    int64_t size = -1;
+    if (std::from_chars(word.begin(), word.end(), size).ptr != word.end() || size < 0) return {};
+    sizes.push_back(size);
+    if (end == std::string_view::npos) return sizes;
+    list.remove_prefix(end + 1);
+  }
+}
+
+}  // namespace tenon
