@@ -1,0 +1,226 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "backends/cpu/kernel/kernel_task.h"
+#include "backends/cpu/library/tasks.h"
+#include "backends/cpu/loops/vector_loops.h"
+#include "backends/cpu/system.h"
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace tenon::cpu {
+namespace {
+
+template <class Work>
+double milliseconds(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+/// Names the task's nodes in whatever `work` throws.
+template <class Work>
+auto for_task(const Task& task, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw task.origins.empty() ? error : error.within(describe(task.origins));
+  }
+}
+
+class CpuPlan : public Plan {
+ public:
+  CpuPlan(std::shared_ptr<const Program> program, const CompileOptions& options, Reporter& reporter)
+      : program_(std::move(program)),
+        threads_(options.threads > 0 ? options.threads : available_cores()) {
+    const ThreadLimit limit(threads_);
+    for (const Task& task : program_->tasks) {
+      reporter.progress("packing weights", tasks_.size(), program_->tasks.size());
+      tasks_.push_back(for_task(task, [&] { return compile(task, preparation(options.typical)); }));
+    }
+    reporter.progress("packing weights", tasks_.size(), tasks_.size());
+  }
+
+  std::vector<StepInfo> steps() const override {
+    std::vector<StepInfo> all;
+    for (size_t i = 0; i < tasks_.size(); ++i) {
+      for (StepInfo& step : tasks_[i]->describe()) {
+        step.precision = program_->tasks[i].precision;
+        step.origins = program_->tasks[i].origins;
+        all.push_back(std::move(step));
+      }
+    }
+    return all;
+  }
+
+  std::unique_ptr<Queue> create_queue() const override;
+
+  const Program& program() const { return *program_; }
+  int threads() const { return threads_; }
+  const std::vector<std::unique_ptr<CompiledTask>>& tasks() const { return tasks_; }
+  Preparation preparation(const Bindings& sizes) const {
+    return {sizes, threads_, static_cast<BufferId>(program_->buffers.size())};
+  }
+
+ private:
+  std::unique_ptr<CompiledTask> compile(const Task& task, const Preparation& typical) const {
+    if (const auto* conv = std::get_if<ConvTask>(&task.work)) {
+      return compile_conv(*conv, *program_, typical);
+    }
+    if (const auto* product = std::get_if<MatMulTask>(&task.work)) {
+      return compile_matmul(*product, *program_, typical);
+    }
+    if (const auto* attention = std::get_if<AttentionTask>(&task.work)) {
+      return compile_attention(*attention);
+    }
+    return compile_kernel(std::get<Kernel>(task.work));
+  }
+
+  std::shared_ptr<const Program> program_;
+  int threads_;
+  std::vector<std::unique_ptr<CompiledTask>> tasks_;
+};
+
+struct CpuPrepared : Prepared {
+  std::vector<Step> steps;
+};
+
+/// Memory that only grows, and whose contents do not outlast a task.
+class Scratch {
+ public:
+  std::byte* at_least(size_t bytes) {
+    if (bytes > bytes_ || !memory_) {
+      memory_ = allocate_memory(bytes);
+      bytes_ = bytes;
+    }
+    return static_cast<std::byte*>(memory_.get());
+  }
+
+ private:
+  std::shared_ptr<void> memory_;
+  size_t bytes_ = 0;
+};
+
+/// Runs on the calling thread and its OpenMP team, so a run has ended when `enqueue` returns.
+class CpuQueue : public Queue {
+ public:
+  explicit CpuQueue(const CpuPlan& plan)
+      : plan_(plan),
+        buffers_(plan.program().buffers.size() + 1),
+        local_scratch_(plan.threads()),
+        local_(plan.threads()) {}
+
+  std::shared_ptr<void> allocate(size_t bytes) override { return allocate_memory(bytes); }
+
+  void upload(void* device, const void* host, size_t bytes) override {
+    if (bytes > 0) std::memcpy(device, host, bytes);
+  }
+
+  void download(void* host, const void* device, size_t bytes) override {
+    upload(host, device, bytes);
+  }
+
+  std::unique_ptr<Prepared> prepare(const Bindings& sizes) override {
+    const ThreadLimit limit(plan_.threads());
+    auto prepared = std::make_unique<CpuPrepared>();
+    size_t workspace_bytes = 0;
+    size_t local_bytes = 0;
+    for (size_t i = 0; i < plan_.tasks().size(); ++i) {
+      Preparation preparation = plan_.preparation(sizes);
+      std::ranges::move(for_task(plan_.program().tasks[i],
+                                 [&] { return plan_.tasks()[i]->prepare(preparation); }),
+                        std::back_inserter(prepared->steps));
+      workspace_bytes = std::max(workspace_bytes, preparation.workspace_bytes);
+      local_bytes = std::max(local_bytes, preparation.local_bytes);
+    }
+    buffers_.back() = workspace_.at_least(workspace_bytes);
+    for (size_t i = 0; i < local_.size(); ++i) local_[i] = local_scratch_[i].at_least(local_bytes);
+    return prepared;
+  }
+
+  void enqueue(Prepared& prepared, Addresses addresses) override {
+    for_each_step(prepared, addresses, [](const auto& run) { run(); });
+  }
+
+  void finish() override {
+    const int fault = fault_.exchange(kNoFault);
+    if (fault != kNoFault) throw Error(plan_.program().faults[fault]);
+  }
+
+  double time(Prepared& prepared, Addresses addresses) override {
+    const double total = milliseconds([&] { enqueue(prepared, addresses); });
+    finish();
+    return total;
+  }
+
+  std::vector<double> time_steps(Prepared& prepared, Addresses addresses) override {
+    std::vector<double> times;
+    for_each_step(prepared, addresses,
+                  [&](const auto& run) { times.push_back(milliseconds(run)); });
+    finish();
+    return times;
+  }
+
+ private:
+  /// Calls `visit` with a function that runs the step.
+  template <class Visit>
+  void for_each_step(Prepared& prepared, Addresses addresses, const Visit& visit) {
+    const std::vector<Buffer>& buffers = plan_.program().buffers;
+    TENON_ASSERT(addresses.size() == buffers.size());
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      const bool constant = buffers[i].role == Buffer::Role::Constant;
+      buffers_[i] = constant ? const_cast<void*>(buffers[i].contents.data()) : addresses[i];
+    }
+    const ThreadLimit limit(plan_.threads());
+    const Machine machine{buffers_, local_, &fault_};
+    for (const Step& step : static_cast<CpuPrepared&>(prepared).steps) {
+      visit([&] {
+        for (const Action& action : step) action(machine);
+      });
+    }
+  }
+
+  const CpuPlan& plan_;
+  std::vector<void*> buffers_;
+  Scratch workspace_;
+  std::vector<Scratch> local_scratch_;
+  std::vector<std::byte*> local_;
+  std::atomic<int> fault_ = kNoFault;
+};
+
+std::unique_ptr<Queue> CpuPlan::create_queue() const { return std::make_unique<CpuQueue>(*this); }
+
+bool claims(const Graph& /*graph*/, const Node& node) {
+  constexpr int64_t kMostAxes = 12;  // A limit of oneDNN.
+  if (compute_type(node.type.dtype) != DType::F32 || node.type.rank() > kMostAxes) return false;
+  if (const auto* conv = node.as<op::Conv>()) return supports_window(conv->window, false);
+  if (const auto* conv = node.as<op::ConvTranspose>()) return supports_window(conv->window, true);
+  return node.is<op::MatMul, op::Attention>();
+}
+
+class CpuBackend : public Backend {
+ public:
+  std::string description() const override {
+    return text("{} ({} cores, {})", processor_name(), available_cores(),
+                vector_loops().instruction_set);
+  }
+
+  Target target() const override { return {.claims = claims}; }
+
+  /// Nothing here is slow enough to make that it would be worth an artifact.
+  std::unique_ptr<Plan> compile(std::shared_ptr<const Program> program,
+                                const CompileOptions& options, Artifacts& /*artifacts*/,
+                                Reporter& reporter) const override {
+    return std::make_unique<CpuPlan>(std::move(program), options, reporter);
+  }
+};
+
+}  // namespace
+}  // namespace tenon::cpu
+
+std::unique_ptr<tenon::Backend> tenon::make_cpu_backend() {
+  return std::make_unique<cpu::CpuBackend>();
+}

@@ -1,0 +1,41 @@
+#include "backends/cpu/library/operand.h"
+
+#include "backends/cpu/kernel/kernel_task.h"
+
+namespace tenon::cpu {
+
+Operand Operand::of(const View& view, const Bindings& sizes) {
+  return {view.buffer, view.dtype, sizes.evaluate(view.offset), sizes.evaluate(view.shape),
+          sizes.evaluate(view.strides)};
+}
+
+Operand Operand::reserved(const Ints& shape, const AxisOrder& order, Preparation& preparation) {
+  const size_t offset = preparation.reserve(element_count(shape) * sizeof(float));
+  return {preparation.workspace, DType::F32, static_cast<int64_t>(offset / sizeof(float)), shape,
+          *static_sizes(dense_strides(to_dims(shape), order))};
+}
+
+View Operand::view() const { return {buffer, dtype, offset, to_dims(shape), to_dims(strides)}; }
+
+bool Operand::is_permuted_dense() const {
+  AxisOrder order = row_major_order(shape.size());
+  std::ranges::sort(order, std::greater{}, [&](int64_t axis) { return strides[axis]; });
+  return is_dense(view(), order);
+}
+
+Operand Operand::without_repeats(size_t axes) const {
+  Operand result = *this;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    if (strides[axis] == 0) result.shape[axis] = 1;
+  }
+  return result;
+}
+
+Operand staged(const Operand& operand, const AxisOrder& order, Preparation& preparation,
+               Step& step) {
+  Operand copy = Operand::reserved(operand.shape, order, preparation);
+  step.push_back(prepare_kernel(copy_kernel(operand.view(), copy.view()), preparation));
+  return copy;
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,35 @@
+// Views at fixed sizes, and copies of them in the one type and the layouts that oneDNN is given.
+#pragma once
+
+#include "backends/cpu/machine.h"
+
+namespace tenon::cpu {
+
+/// A View without symbols.
+struct Operand {
+  BufferId buffer = -1;
+  DType dtype = DType::F32;
+  int64_t offset = 0;
+  Ints shape;
+  Ints strides;
+
+  static Operand of(const View& view, const Bindings& sizes);
+  /// Dense float32 room in the workspace.
+  static Operand reserved(const Ints& shape, const AxisOrder& order, Preparation& preparation);
+
+  View view() const;
+  /// Of the first element, which is a float32.
+  float* address(const Machine& machine) const {
+    return reinterpret_cast<float*>(machine.buffer(buffer)) + offset;
+  }
+  /// Whether the elements leave no gap and do not repeat, in any order of the axes.
+  bool is_permuted_dense() const;
+  /// With size 1 on those of the first `axes` axes that have stride 0.
+  Operand without_repeats(size_t axes) const;
+};
+
+/// Adds to `step` a copy of `operand` into the workspace, as dense float32, and gives the copy.
+Operand staged(const Operand& operand, const AxisOrder& order, Preparation& preparation,
+               Step& step);
+
+}  // namespace tenon::cpu

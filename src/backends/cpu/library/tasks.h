@@ -1,0 +1,18 @@
+// The tasks that go through oneDNN. They compute in float32, whatever their operands' type.
+// Each keeps a reference to its task and to the Program.
+#pragma once
+
+#include "backends/cpu/machine.h"
+
+namespace tenon::cpu {
+
+/// Whether oneDNN can express a convolution with this window, at every size.
+bool supports_window(const Window& window, bool transposed);
+
+std::unique_ptr<CompiledTask> compile_conv(const ConvTask& task, const Program& program,
+                                           const Preparation& typical);
+std::unique_ptr<CompiledTask> compile_matmul(const MatMulTask& task, const Program& program,
+                                             const Preparation& typical);
+std::unique_ptr<CompiledTask> compile_attention(const AttentionTask& task);
+
+}  // namespace tenon::cpu

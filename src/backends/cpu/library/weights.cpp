@@ -1,0 +1,40 @@
+#include "backends/cpu/library/weights.h"
+
+#include "backends/cpu/library/operand.h"
+#include "backends/cpu/system.h"
+
+namespace tenon::cpu {
+
+std::unique_ptr<PackedWeights> PackedWeights::of(const Program& program, const View& view) {
+  const Buffer& buffer = program.buffers[view.buffer];
+  const bool fixed =
+      view.offset.is_constant() && static_sizes(view.shape) && static_sizes(view.strides);
+  if (buffer.role != Buffer::Role::Constant || !fixed) return nullptr;
+  return std::make_unique<PackedWeights>(buffer.contents, view);
+}
+
+void* PackedWeights::in_format(const dnnl::memory::desc& format) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [known, packed] : formats_) {
+    if (known == format) return packed.get();
+  }
+  std::shared_ptr<void> packed = allocate_memory(format.get_size());
+  pack(format, packed.get());
+  return formats_.emplace_back(format, std::move(packed)).second.get();
+}
+
+void PackedWeights::pack(const dnnl::memory::desc& format, void* packed) const {
+  Operand source = Operand::of(view_, {});
+  Tensor elements = contents_;
+  if (source.dtype != DType::F32 || !source.is_permuted_dense()) {
+    elements = contents_.strided(source.shape, source.strides, source.offset).cast(DType::F32);
+    source.offset = 0;
+    source.strides = row_major_strides(source.shape);
+  }
+  dnnl::memory from(layout_of(source.shape, source.strides), engine(),
+                    static_cast<float*>(elements.mutable_data()) + source.offset);
+  dnnl::memory to(format, engine(), packed);
+  dnnl::reorder(from, to).execute(dnnl::stream(engine()), from, to);
+}
+
+}  // namespace tenon::cpu
