@@ -19,9 +19,9 @@ USES = {
     "reference": ["ir"],
     "onnx": ["reference", "plugin"],
     "passes": ["reference"],
-    "io": ["onnx"],
-    "builder": ["onnx", "passes", "engine"],
-    "verify": ["builder", "io"],
+    "io": ["onnx", "engine"],
+    "builder": ["io", "passes"],
+    "verify": ["builder"],
 }
 
 # How a vendor's headers begin, and the only folders whose files may include them.
