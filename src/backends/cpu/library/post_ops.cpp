@@ -145,16 +145,20 @@ std::vector<Prefix> library_prefixes(const Kernel& epilogue, const ResultLayout&
   const Matcher matcher(epilogue, layout, slow_relu);
   const std::vector<int> cuts = cut_points(epilogue);
   std::vector<Prefix> prefixes = {{cuts.front()}};
-  for (const int cut : std::span(cuts).subspan(1)) {
+  for (size_t at = 0; at + 1 < cuts.size();) {
     Prefix longer = prefixes.back();
-    const PostOps post_ops = matcher.between(longer.cut, cut);
+    // One activation may reach over a cut, as a hard swish does that ends in a division.
+    PostOps post_ops;
+    if (at + 2 < cuts.size()) post_ops = matcher.between(longer.cut, cuts[at + 2]);
+    at += post_ops.empty() ? 1 : 2;
+    if (post_ops.empty()) post_ops = matcher.between(longer.cut, cuts[at]);
     if (post_ops.empty() || longer.post_ops.size() + post_ops.size() > kMostPostOps) break;
     if (prefixes.size() == 1 && matcher.is_bias(post_ops.front())) {
       longer.bias = post_ops.front().operand;
     } else {
       longer.post_ops.insert(longer.post_ops.end(), post_ops.begin(), post_ops.end());
     }
-    longer.cut = cut;
+    longer.cut = cuts[at];
     prefixes.push_back(std::move(longer));
   }
   return prefixes;
