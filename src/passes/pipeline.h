@@ -9,7 +9,8 @@ namespace tenon {
 
 struct PassOptions {
   Precision precision = Precision::Fp32;
-  /// Without it, no rewrite joins two ONNX nodes. Constants are still folded.
+  /// Without it, nothing is folded into weights, joined with its siblings or raised to Attention.
+  /// Constants are still folded, and norms, GELU and softmax raised: precision relies on that.
   bool fusion = true;
 };
 

@@ -1,0 +1,227 @@
+#include "passes/half_policy.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/format.h"
+#include "passes/match.h"
+
+namespace tenon::passes {
+namespace {
+
+using enum Function;
+
+constexpr float kLargestHalf = 65504;
+constexpr float kSmallestNormalHalf = 0x1p-14F;
+/// A constant factor above this leaves activations too little of the half range.
+constexpr float kLargestFactor = 1024;
+/// A sum of this many elements is no riskier than the residual additions that every model has.
+constexpr int64_t kLongestShortSum = 8;
+
+/// What is known of a float32 value. Where several meet, the later in this list prevails.
+enum class Width : uint8_t {
+  Fits,     ///< Known to be in the half range: float32, until it meets a Half.
+  Half,     ///< It is float16.
+  Counted,  ///< Derived from integers or sizes. It needs its bits, even through a first product.
+  Single,   ///< Unknown, or it needs its bits: float32, until a product reads it.
+  Grown,    ///< A power or a long sum, which may overflow: a product that reads it is float32.
+  Huge,     ///< Fed by a constant beyond the half range: float32, until something bounds it.
+};
+
+/// The largest finite magnitude. Infinities are left out, since float16 has them too.
+float magnitude_of(const Tensor& constant) {
+  constexpr uint32_t kInfinity = 0x7f800000;
+  uint32_t largest = 0;
+  // Magnitudes order as their bits do, and a loop over integers vectorizes.
+  for (const float element : constant.elements<float>()) {
+    const uint32_t bits = std::bit_cast<uint32_t>(element) & 0x7fffffff;
+    largest = std::max(largest, bits < kInfinity ? bits : 0);
+  }
+  return std::bit_cast<float>(largest);
+}
+
+bool is_among(Function function, std::initializer_list<Function> functions) {
+  return std::ranges::find(functions, function) != functions.end();
+}
+
+class Policy {
+ public:
+  Policy(const Graph& graph, Reporter& reporter)
+      : graph_(graph), uses_(graph), reporter_(reporter), facts_(graph.size()) {}
+
+  std::vector<HalfChoice> choose() {
+    std::vector<HalfChoice> choices;
+    for (const Value value : graph_.values()) {
+      const Node& node = graph_.node(value);
+      Width width = judge(value);
+      if (width == Width::Half && feeds_logarithm(value)) width = Width::Single;
+      facts_[value.id].width = width;
+      const bool is_half = width == Width::Half;
+      // A Norm or a Softmax narrows its result, never its operand.
+      const bool narrows_late = node.is<op::Norm, op::Softmax>() && widest(node) != Width::Half;
+      choices.push_back({is_half && !narrows_late, is_half && node.type.dtype == DType::F32});
+    }
+    return choices;
+  }
+
+ private:
+  struct Facts {
+    Width width = Width::Fits;
+    /// Of a constant.
+    float magnitude = 0;
+    /// A product already reads it as float16, so nothing is risked by doing so again.
+    bool is_narrowed = false;
+  };
+
+  bool is_single(Value value) const { return graph_.dtype(value) == DType::F32; }
+  Width width_of(Value value) const { return facts_[value.id].width; }
+
+  Width judge(Value value) {
+    const Node& node = graph_.node(value);
+    if (const auto* map = node.as<op::Map>()) return of_map(node, map->function);
+    if (!is_single(value)) return Width::Fits;
+    if (node.is<op::Input>()) return Width::Single;
+    if (const Tensor* constant = graph_.constant(value)) return of_constant(value, *constant);
+    if (node.is<op::Cast>()) return of_cast(graph_.dtype(node.inputs[0]));
+    if (is_product(node) || node.is<op::Attention>()) return of_product(value);
+    if (node.is<op::Norm, op::Softmax>()) return Width::Half;
+    if (node.is<op::Gather>() && is_embedding_table(node.inputs[0])) return Width::Half;
+    const Width width = widest(node);
+    return grows(node) && width != Width::Counted ? std::max(width, Width::Grown) : width;
+  }
+
+  /// The width at which the float32 operands meet, leaving out `ignored`.
+  Width widest(const Node& node, std::optional<Value> ignored = std::nullopt) const {
+    const bool meets_half = std::ranges::any_of(
+        node.inputs, [&](Value x) { return is_single(x) && width_of(x) == Width::Half; });
+    Width result = Width::Fits;
+    for (const Value input : node.inputs) {
+      if (!is_single(input) || input == ignored) continue;
+      const bool is_as_half = meets_half && facts_[input.id].is_narrowed;
+      result = std::max(result, is_as_half ? Width::Half : width_of(input));
+    }
+    return meets_half && result == Width::Counted ? Width::Single : result;
+  }
+
+  Width of_constant(Value value, const Tensor& constant) {
+    const float magnitude = facts_[value.id].magnitude = magnitude_of(constant);
+    if (magnitude > kLargestHalf) return Width::Huge;
+    return magnitude != 0 && magnitude < kSmallestNormalHalf ? Width::Single : Width::Fits;
+  }
+
+  static Width of_cast(DType from) {
+    if (is_float(from)) return Width::Single;
+    return byte_size(from) == 1 ? Width::Fits : Width::Counted;
+  }
+
+  Width of_map(const Node& node, Function function) const {
+    if (!is_single(node.inputs.back())) return Width::Fits;
+    const Width width = widest(node, loose_bound(node, function));
+    if (is_among(function, {Sigmoid, Tanh, Erf, Sin, Cos, Sign, Atan})) {
+      return width == Width::Half ? Width::Half : Width::Fits;
+    }
+    if (function == Div && width_of(node.inputs[0]) != Width::Huge && width == Width::Huge) {
+      return Width::Single;
+    }
+    if (width == Width::Huge || width == Width::Counted) return width;
+    if (amplifies(node, function)) return Width::Grown;
+    const bool divides = function == Div && !constant_behind(node.inputs[1]);
+    const bool tames = is_among(function, {Sqrt, Rsqrt, Log, Min, Select});
+    if (divides || (tames && width == Width::Grown)) return Width::Single;
+    // Arithmetic can leave the half range; choosing among values cannot.
+    const bool chooses = is_among(function, {Select, Min, Max, Abs, Neg, Relu});
+    return width == Width::Fits && !chooses ? Width::Single : width;
+  }
+
+  /// A limit beyond the half range, as in a Clip with one side open. It narrows to an infinity.
+  std::optional<Value> loose_bound(const Node& node, Function function) const {
+    const double limit = literal_of(graph_, node.inputs.back()).value_or(0);
+    const bool is_loose =
+        (function == Min && limit > kLargestHalf) || (function == Max && limit < -kLargestHalf);
+    return is_loose ? std::optional(node.inputs.back()) : std::nullopt;
+  }
+
+  bool amplifies(const Node& node, Function function) const {
+    if (is_among(function, {Exp, Pow, Sinh, Cosh, Tan})) return true;
+    const Value last = node.inputs.back();
+    if (function == Div)
+      return std::fabs(literal_of(graph_, last).value_or(1)) < 1 / kLargestFactor;
+    return function == Mul && (last == node.inputs.front() ||
+                               facts_[viewed(graph_, last).id].magnitude > kLargestFactor);
+  }
+
+  bool grows(const Node& node) const {
+    const auto is_long = [](Reduction reduction, Expr count) {
+      return reduction == Reduction::Product ||
+             (reduction == Reduction::Sum && count.range().max > kLongestShortSum);
+    };
+    if (const auto* pool = node.as<op::Pool>()) {
+      return is_long(pool->reduction, element_count(pool->taps));
+    }
+    const auto* reduce = node.as<op::Reduce>();
+    if (reduce == nullptr) return false;
+    Expr count = 1;
+    for (const int64_t axis : reduce->axes) count = count * graph_.shape(node.inputs[0])[axis];
+    return is_long(reduce->reduction, count);
+  }
+
+  Width of_product(Value value) {
+    const Node& node = graph_.node(value);
+    // An Attention's bias has no say.
+    const auto factors = std::span(node.inputs).first(std::min<size_t>(node.inputs.size(), 3));
+    Width width = Width::Fits;
+    bool has_half = false;
+    for (const Value factor : factors) {
+      width = std::max(width, width_of(factor));
+      has_half |= width_of(factor) == Width::Half;
+      if (!constant_behind(factor) || width_of(factor) == Width::Fits) continue;
+      reporter_.warning(text("{} stays float32: its weights reach {}, outside the float16 range",
+                             describe(node.origins), facts_[viewed(graph_, factor).id].magnitude));
+      return std::max(width_of(factor), widest(node) == Width::Huge ? Width::Huge : Width::Single);
+    }
+    if (width == Width::Huge) return stay(value, "a constant beyond its range feeds it", width);
+    if (width == Width::Grown) return stay(value, "it reads a power or a sum that may overflow");
+    if (width == Width::Counted && !has_half) return stay(value, "it reads positions or counts");
+    for (const Value factor : factors) facts_[factor.id].is_narrowed = true;
+    return Width::Half;
+  }
+
+  Width stay(Value value, std::string_view reason, Width width = Width::Single) const {
+    decline(reporter_, "float16", graph_, value, reason);
+    return width;
+  }
+
+  bool constant_behind(Value value) const {
+    return graph_.node(viewed(graph_, value)).is<op::Constant>();
+  }
+
+  bool is_embedding_table(Value value) const {
+    const Tensor* table = graph_.constant(value);
+    return table != nullptr && table->shape().size() >= 2 && table->size() >= kLargeConstant &&
+           width_of(value) == Width::Fits;
+  }
+
+  /// Small probabilities underflow in float16, and a logarithm would make that an infinity.
+  bool feeds_logarithm(Value value) const {
+    if (!graph_.node(value).is<op::Softmax>() && !operands_of(graph_, value, Sigmoid)) return false;
+    return std::ranges::any_of(uses_.users(value), [&](Value user) {
+      const auto is_log = [&](Value next) { return operands_of(graph_, next, Log).has_value(); };
+      return is_log(user) ||
+             (graph_.node(user).is<op::Map>() && std::ranges::any_of(uses_.users(user), is_log));
+    });
+  }
+
+  const Graph& graph_;
+  Uses uses_;
+  Reporter& reporter_;
+  std::vector<Facts> facts_;
+};
+
+}  // namespace
+
+std::vector<HalfChoice> choose_half(const Graph& graph, Reporter& reporter) {
+  return Policy(graph, reporter).choose();
+}
+
+}  // namespace tenon::passes

@@ -1,0 +1,29 @@
+// The passes that `optimize` runs. Each takes linear time. All but `simplify` expect a simplified
+// graph, and all but `lower_to_half` leave work for another `simplify`.
+#pragma once
+
+#include "base/reporter.h"
+#include "ir/graph.h"
+
+namespace tenon::passes {
+
+/// Folds constants, shares equal nodes, and gives what remains one canonical form. With `fusion`,
+/// a convolution also takes over the zero padding before it.
+Graph simplify(const Graph& graph, bool fusion = true);
+
+/// Spelled-out LayerNorm, RMSNorm and softmax become composites.
+Graph raise_reductions(const Graph& graph, Reporter& reporter);
+/// Spelled-out GELU becomes one Map.
+Graph raise_gelu(const Graph& graph, Reporter& reporter);
+/// A Softmax between two matrix products becomes Attention.
+Graph raise_attention(const Graph& graph, Reporter& reporter);
+
+/// Per-channel arithmetic after a convolution or product moves into its weights and one bias.
+Graph fold_into_weights(const Graph& graph, Reporter& reporter);
+/// Products or convolutions of one input become one, whose result is sliced.
+Graph join_siblings(const Graph& graph, Reporter& reporter);
+
+/// Makes float32 values float16 where that is safe. Inputs and outputs keep their types.
+Graph lower_to_half(const Graph& graph, Reporter& reporter);
+
+}  // namespace tenon::passes
