@@ -11,6 +11,12 @@ Span span_of(const Plane& plane) {
   return (plane.row_step != 0 ? kRows : kUniform) | (plane.column_step != 0 ? kColumns : kUniform);
 }
 
+Span span_of(const std::vector<Plane>& bounds) {
+  Span span = kUniform;
+  for (const Plane& bound : bounds) span = span | span_of(bound);
+  return span;
+}
+
 }  // namespace
 
 Assembler::Assembler(const Kernel& kernel, const Tiling& tiling) {
@@ -71,8 +77,9 @@ Slot Assembler::add(Operation operation, DType type, Level least) {
   return code(level).emplace_back(std::move(operation)).result;
 }
 
-Slot Assembler::constant(Scalar value) {
-  value = value.cast(tile_type(value.type));
+Slot Assembler::constant(Scalar value) { return bits(value.cast(tile_type(value.type))); }
+
+Slot Assembler::bits(Scalar value) {
   Operation operation{.code = Code::Constant};
   value.store(&operation.immediate);
   return add(std::move(operation), value.type);
@@ -110,9 +117,9 @@ Slot Assembler::apply(Loop loop, DType result, std::vector<Slot> operands) {
 
 Slot Assembler::bind(Slot position, Slot holds, int64_t limit, int fault) {
   Operation operation{.code = Code::Bind, .immediate = limit, .fault = fault};
-  operation.span = span(position) | (holds == kNoSlot ? kUniform : span(holds));
+  operation.span = span(position) | span(holds);
   for (const Slot slot : {position, holds}) {
-    if (slot != kNoSlot) operation.operands.push_back(operand(expand(slot, operation.span)));
+    operation.operands.push_back(operand(expand(slot, operation.span)));
   }
   return add(std::move(operation), DType::I64);
 }
@@ -124,13 +131,20 @@ Operation Assembler::accessing(Code code, Access access, Span span) {
   return {.code = code, .span = span, .access = std::move(access)};
 }
 
-Slot Assembler::load(Access access, DType type) {
-  Span span = span_of(access.plane);
-  for (const Plane& bound : access.bounds) span = span | span_of(bound);
+Slot Assembler::test(std::vector<Plane> bounds) {
+  const Span span = span_of(bounds);
+  return add(accessing(Code::Test, {.bounds = std::move(bounds)}, span), DType::Bool);
+}
+
+Slot Assembler::load(Access access, Scalar otherwise) {
+  Span span = span_of(access.plane) | span_of(access.bounds);
   for (const Slot slot : {access.row_table, access.table, access.mask}) {
     if (slot != kNoSlot) span = span | this->span(slot);
   }
-  return add(accessing(Code::Load, std::move(access), span), type);
+  const bool guarded = !access.bounds.empty() || access.mask != kNoSlot;
+  Operation operation = accessing(Code::Load, std::move(access), span);
+  if (guarded) operation.operands = {operand(bits(otherwise))};
+  return add(std::move(operation), otherwise.type);
 }
 
 void Assembler::store(Access access, bool inner, const std::function<Slot()>& make) {

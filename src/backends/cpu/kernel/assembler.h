@@ -33,9 +33,10 @@ class Assembler {
   Slot ramp(Plane plane);
   Slot map(Function function, std::vector<Slot> operands);
   Slot apply(Loop loop, DType result, std::vector<Slot> operands);
-  /// `holds` may be kNoSlot.
   Slot bind(Slot position, Slot holds, int64_t limit, int fault);
-  Slot load(Access access, DType type);
+  Slot test(std::vector<Plane> bounds);
+  /// `otherwise` has the buffer's type.
+  Slot load(Access access, Scalar otherwise);
   /// Calls `make` for the value, so that it can be computed straight into the buffer.
   void store(Access access, bool inner, const std::function<Slot()>& make);
 
@@ -64,6 +65,7 @@ class Assembler {
   Level level_of(const Operation& operation) const;
   Slot add(Operation operation, DType type, Level least = Level::Prologue);
   Operation::Operand operand(Slot slot) const { return {slot, span(slot)}; }
+  Slot bits(Scalar value);
   Slot expand(Slot slot, Span span);
   Operation accessing(Operation::Code code, Access access, Span span);
 

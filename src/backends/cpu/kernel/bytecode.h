@@ -55,8 +55,9 @@ struct Operation {
     Ramp,      ///< The values of `access.plane`.
     Map,       ///< `loop` of the operands, each of which is uniform or spans what the result does.
     Expand,    ///< The operand, repeated along the sides that it does not span.
-    Bind,      ///< As Opcode::Bind below the limit `immediate`, where a second operand holds.
-    Load,      ///< `access`, and 0 where a guard fails.
+    Bind,      ///< As Opcode::Bind below the limit `immediate`, faulting where operand 1 holds.
+    Test,      ///< Whether the `bounds` of `access` hold.
+    Load,      ///< `access` and, where a guard fails, the operand: a constant.
     Aim,       ///< Lets the Map that makes the operand write to `access`, if that is dense.
     Store,     ///< Writes the operand to `access`, unless it lies there.
     Accumulate,   ///< Combines the second operand into the first by `loop`.

@@ -17,9 +17,9 @@ bool is_power_of_two(Expr e) {
 
 }  // namespace
 
-Slot Indexer::sum(Slot a, Slot b) {
+Slot Indexer::both(Function function, Slot a, Slot b) {
   if (a == kNoSlot || b == kNoSlot) return a == kNoSlot ? b : a;
-  return assembler_.map(Add, {a, b});
+  return assembler_.map(function, {a, b});
 }
 
 Access Indexer::split(Expr e) {
@@ -48,7 +48,7 @@ Access Indexer::split(Expr e) {
     }
     if (term.coefficient != 1) product = assembler_.map(Mul, {product, value(term.coefficient)});
     Slot& table = span == kRows ? parts.row_table : parts.table;
-    table = sum(table, product);
+    table = both(Add, table, product);
   }
   return parts;
 }
@@ -63,7 +63,7 @@ Slot Indexer::value(Expr e) {
     result = assembler_.integer(e.value());
   } else if (e.kind() == Kind::Sum || assembler_.coordinate(e) != nullptr) {
     const Access parts = split(e);
-    result = sum(sum(assembler_.ramp(parts.plane), parts.row_table), parts.table);
+    result = both(Add, both(Add, assembler_.ramp(parts.plane), parts.row_table), parts.table);
   } else {
     result = atom(e);
   }
@@ -109,30 +109,24 @@ Slot Indexer::atom(Expr e) {
 }
 
 Slot Indexer::holds(std::span<const Expr> guards) {
-  Slot all = kNoSlot;
-  for (const Expr guard : guards) {
-    const Slot test = assembler_.map(LessEqual, {value(0), value(guard)});
-    all = all == kNoSlot ? test : assembler_.map(And, {all, test});
-  }
-  return all;
+  Access guarded = access(-1, 0, guards);
+  if (guarded.bounds.empty() && guarded.mask != kNoSlot) return guarded.mask;
+  return both(And, assembler_.test(std::move(guarded.bounds)), guarded.mask);
 }
 
 Access Indexer::access(BufferId buffer, Expr offset, std::span<const Expr> guards) {
   Access access = split(offset);
   access.buffer = buffer;
-  std::vector<Expr> irregular;
   for (const Expr guard : guards) {
-    if (guard.range().min >= 0) continue;
     const Access parts = split(guard);
     const bool rectangular = parts.row_table == kNoSlot && parts.table == kNoSlot &&
                              (parts.plane.row_step == 0 || parts.plane.column_step == 0);
     if (rectangular) {
       access.bounds.push_back(parts.plane);
     } else {
-      irregular.push_back(guard);
+      access.mask = both(And, access.mask, assembler_.map(LessEqual, {value(0), value(guard)}));
     }
   }
-  access.mask = holds(irregular);
   return access;
 }
 

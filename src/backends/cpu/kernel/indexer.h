@@ -15,14 +15,15 @@ class Indexer {
 
   /// An int64.
   Slot value(Expr e);
-  /// A bool, or kNoSlot if there are no guards.
+  /// A bool.
   Slot holds(std::span<const Expr> guards);
   Access access(BufferId buffer, Expr offset, std::span<const Expr> guards = {});
 
  private:
   /// An expression as a plane plus two tables, as in Access.
   Access split(Expr e);
-  Slot sum(Slot a, Slot b);
+  /// `function` of the two, or the one that is not kNoSlot.
+  Slot both(Function function, Slot a, Slot b);
   Slot atom(Expr e);
   Slot floor_divide(Expr dividend, Expr divisor);
 

@@ -98,6 +98,7 @@ class Interpreter {
         case Code::Map: map(operation); break;
         case Code::Expand: expand(operation); break;
         case Code::Bind: bind(operation); break;
+        case Code::Test: test(operation); break;
         case Code::Load: load(operation); break;
         case Code::Aim: aim(operation); break;
         case Code::Store: store(operation); break;
@@ -161,13 +162,12 @@ class Interpreter {
   void bind(const Operation& operation) {
     const int64_t limit = operation.immediate;
     const int64_t* in = integers(operation.operands[0].slot);
-    const bool guarded = operation.operands.size() > 1;
     int64_t* out = integers(operation.result);
     for (int64_t i = 0, end = count(operation.span); i < end; ++i) {
       const int64_t position = in[i] < 0 ? in[i] + limit : in[i];
       const bool valid = position >= 0 && position < limit;
       out[i] = valid ? position : 0;
-      if (!valid && (!guarded || operand(operation, 1)[i] != std::byte{0})) report(operation.fault);
+      if (!valid && operand(operation, 1)[i] != std::byte{0}) report(operation.fault);
     }
   }
 
@@ -189,21 +189,38 @@ class Interpreter {
     return machine_.buffer(access.buffer) + evaluate(access.plane.start) * operation.bytes;
   }
 
-  void load(const Operation& operation) {
+  /// The rows and the columns in which the bounds hold.
+  std::pair<Interval, Interval> rectangle(const Operation& operation) const {
     Interval down{0, rows(operation.span)};
     Interval across{0, columns(operation.span)};
     for (const Plane& bound : operation.access.bounds) {
       Interval& side = bound.row_step != 0 ? down : across;
       side.keep(evaluate(bound.start), bound.row_step + bound.column_step);
     }
-    const bool whole = down.size() == rows(operation.span) &&
-                       across.size() == columns(operation.span) && operation.access.mask == kNoSlot;
+    if (down.size() <= 0 || across.size() <= 0) return {};
+    return {down, across};
+  }
+
+  void test(const Operation& operation) {
+    const auto [down, across] = rectangle(operation);
+    const int64_t width = columns(operation.span);
+    std::byte* const out = values_[operation.result];
+    std::memset(out, 0, count(operation.span));
+    for (int64_t r = down.begin; r < down.end; ++r) {
+      std::memset(out + r * width + across.begin, 1, across.size());
+    }
+  }
+
+  void load(const Operation& operation) {
+    const auto [down, across] = rectangle(operation);
+    const int64_t elements = count(operation.span);
+    const bool whole = down.size() * across.size() == elements && operation.access.mask == kNoSlot;
     std::byte*& value = values_[operation.result];
     value = whole ? in_place(operation) : nullptr;
     if (value != nullptr) return;
     value = home(operation.result);
-    if (!whole) std::memset(value, 0, count(operation.span) * operation.bytes);
-    if (down.size() > 0 && across.size() > 0) transfer(operation, value, down, across);
+    if (!whole) copy_block({value, 0, 1}, {operand(operation, 0)}, 1, elements, operation.bytes);
+    transfer(operation, value, down, across);
   }
 
   void aim(const Operation& operation) {

@@ -14,7 +14,8 @@ constexpr int64_t kTileElements = 1024;
 constexpr int64_t kLongestKeptRow = 8192;
 /// Fewer elements than this do not fill a vector.
 constexpr int64_t kShort = 8;
-constexpr int64_t kTransposedSide = 32;
+/// Two cache lines of float32.
+constexpr int64_t kFewestColumns = 32;
 
 int64_t extent(const Axis& axis) { return axis.extent.value(); }
 
@@ -55,25 +56,39 @@ bool prefers(const Kernel& kernel, const Axis& first, const Axis& second) {
   });
 }
 
+std::span<const Axis> outer(const std::vector<Axis>& axes) {
+  return std::span(axes).first(axes.size() - 1);
+}
+
+/// A parallel axis along which a load is contiguous, where the store is so along the last.
+const Axis* transposed_axis(const Kernel& kernel) {
+  for (const Axis& axis : outer(kernel.parallel)) {
+    if (prefers(kernel, axis, kernel.parallel.back())) return &axis;
+  }
+  return nullptr;
+}
+
+/// Columns for a tile that is to have `height` rows, or as many of them as fit.
+TileSide columns_under(int64_t height, const Axis& axis) {
+  const int64_t fitting = kTileElements / height / kPadding * kPadding;
+  return side(&axis, std::max(kFewestColumns, fitting));
+}
+
 Tiling pointwise_tiling(const Kernel& kernel) {
   if (kernel.parallel.empty()) return {};
   const Axis& last = kernel.parallel.back();
-  const auto others = std::span(kernel.parallel).first(kernel.parallel.size() - 1);
-  for (const Axis& axis : others) {
-    if (!prefers(kernel, axis, last)) continue;
-    // A transposition: the tile takes whole cache lines from both sides.
-    const int64_t most = std::max(kTransposedSide, kTileElements / extent(axis) / 16 * 16);
-    return with_rows(side(&last, most), &axis);
+  if (const Axis* axis = transposed_axis(kernel)) {
+    return with_rows(columns_under(extent(*axis), last), axis);
   }
   const TileSide columns = columns_along(last);
-  return with_rows(columns, next_axis(others, columns.size));
+  return with_rows(columns, next_axis(outer(kernel.parallel), columns.size));
 }
 
 /// Each row of the tile is reduced, or a part of it.
 Tiling row_tiling(const Kernel& kernel) {
   const Axis& last = kernel.reduce.back();
   if (extent(last) > kLongestKeptRow) return {{}, side(&last, kTileElements)};
-  const auto others = std::span(kernel.reduce).first(kernel.reduce.size() - 1);
+  const auto others = outer(kernel.reduce);
   return with_rows(side(&last, kLongestKeptRow),
                    next_axis(others.empty() ? kernel.parallel : others, extent(last)));
 }
@@ -82,14 +97,17 @@ Tiling row_tiling(const Kernel& kernel) {
 Tiling column_tiling(const Kernel& kernel) {
   const Axis& last = kernel.parallel.back();
   const bool revisits = std::ranges::any_of(kernel.stores, &Store::inner);
-  if (revisits && kernel.reduce.size() == 1 && extent(kernel.reduce[0]) <= kLongestKeptRow / 32) {
+  if (revisits && kernel.reduce.size() == 1 &&
+      extent(kernel.reduce[0]) <= kLongestKeptRow / kFewestColumns) {
     const int64_t height = extent(kernel.reduce[0]);
-    return {side(kernel.reduce.data(), height),
-            side(&last, std::max<int64_t>(32, kTileElements / height / 16 * 16))};
+    return {side(kernel.reduce.data(), height), columns_under(height, last)};
+  }
+  // There is more to load than to store, so it is the store that gets transposed.
+  if (const Axis* axis = transposed_axis(kernel); axis != nullptr && extent(*axis) >= kShort) {
+    return with_rows(columns_along(*axis), &last);
   }
   const TileSide columns = columns_along(last);
-  const auto others = std::span(kernel.parallel).first(kernel.parallel.size() - 1);
-  const Axis* parallel = next_axis(others, columns.size);
+  const Axis* parallel = next_axis(outer(kernel.parallel), columns.size);
   const Axis* reduced = next_axis(kernel.reduce, columns.size);
   const bool longer = parallel == nullptr || extent(*reduced) > extent(*parallel);
   return with_rows(columns, longer ? reduced : parallel);

@@ -77,7 +77,8 @@ class Translator {
 
   Slot value(int position) {
     if (!assembler_.is_available(slots_[position])) {
-      const std::optional<Slot> compound = compute_compound(position);
+      std::optional<Slot> compound = compute_padded(kernel_.body[position]);
+      if (!compound) compound = compute_compound(position);
       slots_[position] = compound ? *compound : compute(kernel_.body[position]);
     }
     return slots_[position];
@@ -92,10 +93,9 @@ class Translator {
       case Opcode::Index:
         return indexer_.value(instruction.index);
       case Opcode::Test:
-        return instruction.guards.empty() ? assembler_.constant(Scalar::of(DType::Bool, 1))
-                                          : indexer_.holds(instruction.guards);
+        return indexer_.holds(instruction.guards);
       case Opcode::Load:
-        return load(instruction);
+        return load(instruction, Scalar::of(instruction.type, 0));
       case Opcode::Map:
         return rounded(map(instruction, operands), instruction.type);
       case Opcode::Cast:
@@ -107,9 +107,10 @@ class Translator {
     }
   }
 
-  Slot load(const Instruction& load) {
+  Slot load(const Instruction& load, Scalar otherwise) {
+    for (const int bind : load.operands) value(bind);
     Access access = indexer_.access(load.buffer, load.index, load.guards);
-    return widened(assembler_.load(std::move(access), load.type), load.type);
+    return widened(assembler_.load(std::move(access), otherwise), load.type);
   }
 
   Slot bind(const Instruction& bind, Slot position) {
@@ -126,6 +127,17 @@ class Translator {
     const Slot within =
         assembler_.map(Less, {operands[1], indexer_.value(8 * byte_size(map.type))});
     return assembler_.map(Select, {within, result, indexer_.value(0)});
+  }
+
+  /// `guards hold ? load : literal` is a load with another value than 0 for the padding.
+  std::optional<Slot> compute_padded(const Instruction& select) {
+    if (select.opcode != Opcode::Map || select.function != Select) return std::nullopt;
+    const Instruction& test = kernel_.body[select.operands[0]];
+    const Instruction& inside = kernel_.body[select.operands[1]];
+    const Instruction& outside = kernel_.body[select.operands[2]];
+    const bool pads = test.opcode == Opcode::Test && inside.opcode == Opcode::Load &&
+                      outside.opcode == Opcode::Literal && test.guards == inside.guards;
+    return pads ? std::optional(load(inside, outside.literal.cast(inside.type))) : std::nullopt;
   }
 
   /// One loop for this instruction and some of those that only it uses.
