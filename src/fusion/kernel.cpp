@@ -33,8 +33,8 @@ std::string operation_to_string(const Instruction& instruction) {
     case Opcode::Cast:
       return text("cast({})", operands.front());
     case Opcode::Bind:
-      return text("bind {} < {} to {}", instruction.index, instruction.index.left(),
-                  operands.front());
+      return text("bind {} < {} to {}, else fault {}", instruction.index, instruction.index.left(),
+                  operands.front(), instruction.fault);
     case Opcode::Reduce:
       return text("reduce {}({})", instruction.reduction, operands.front());
   }

@@ -31,6 +31,21 @@ Parts parts_of(const Task& task) {
   return {"kernel", {}, &std::get<Kernel>(task.work)};
 }
 
+std::string settings_of(const Task& task) {
+  if (const auto* conv = std::get_if<ConvTask>(&task.work)) {
+    const Window& window = conv->window;
+    return text("{} strides {} dilations {} pads {} {} groups {}",
+                conv->transposed ? " transposed" : "", window.strides, window.dilations,
+                window.pads_before, window.pads_after, conv->groups);
+  }
+  if (const auto* found = std::get_if<AttentionTask>(&task.work)) {
+    const op::Attention& attention = found->attention;
+    return text(" scale {}{}{}", attention.scale, attention.causal ? " causal" : "",
+                attention.zero_masked_rows ? " zero_masked_rows" : "");
+  }
+  return "";
+}
+
 }  // namespace
 
 AxisOrder row_major_order(size_t rank) {
@@ -78,7 +93,7 @@ std::string to_string(const Program& program) {
   std::string result;
   for (const Task& task : program.tasks) {
     const Parts parts = parts_of(task);
-    result += text("{} {} {}\n", parts.kind, task.precision, task.origins);
+    result += text("{} {} {}{}\n", parts.kind, task.precision, task.origins, settings_of(task));
     for (const View* view : parts.views) {
       result += text("  b{} + {}: {}{} by {}\n", view->buffer, view->offset,
                      short_name(view->dtype), view->shape, view->strides);

@@ -1,0 +1,33 @@
+// Convolutions and matrix products in one form: out(z, m, n) = sum over k of a(z, m, k) b(z, n, k).
+// A convolution's rows are its output pixels, its depth is taps times channels, and z is its group.
+#pragma once
+
+#include "fusion/indexing.h"
+
+namespace tenon::cuda {
+
+struct Contraction {
+  struct Operand {
+    BufferId buffer = -1;
+    Expr offset;
+    /// Where one fails, the element is 0.
+    Guards guards;
+  };
+
+  DType dtype = DType::F32;
+  Axis batch;
+  Axis row;
+  Axis column;
+  Axis depth;
+  Operand a;
+  Operand b;
+  /// Its expressions are in terms of batch, row and column.
+  Kernel epilogue;
+  /// Whether neighbouring rows share elements of `a`, as windows do.
+  bool overlapping = false;
+};
+
+Contraction contraction_of(const ConvTask& conv);
+Contraction contraction_of(const MatMulTask& product);
+
+}  // namespace tenon::cuda

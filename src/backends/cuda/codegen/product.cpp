@@ -1,0 +1,200 @@
+#include "backends/cuda/codegen/product.h"
+
+#include <algorithm>
+
+#include "backends/cuda/codegen/body.h"
+#include "backends/cuda/codegen/device_files.h"
+#include "base/error.h"
+
+namespace tenon::cuda {
+namespace {
+
+using Engine = Tiling::Engine;
+
+constexpr int kChunk = 8;
+constexpr int kSlabDepth = 64;
+constexpr int kScalarSlabDepth = 16;
+
+/// The operand with its depth counted in the lanes' groups, if each is one run of memory.
+std::optional<Contraction::Operand> in_runs(Contraction::Operand operand, const Lanes& depth) {
+  for (Expr& guard : operand.guards) {
+    guard = depth.spread_guard(guard);
+    if (depth.varies(guard)) return std::nullopt;
+  }
+  const Expr offset = depth.spread(operand.offset);
+  const std::optional<Expr> start = depth.count == 1 ? offset : depth.run_start(offset);
+  if (!start) return std::nullopt;
+  operand.offset = *start;
+  return operand;
+}
+
+/// wgmma names each accumulator register, so there is a function per width.
+std::string warpgroup_multiply(int columns) {
+  const int count = columns / 2;
+  std::vector<std::string> places;
+  std::vector<std::string> registers;
+  for (int i = 0; i < count; ++i) {
+    places.push_back(text("%{}", i));
+    registers.push_back(text("\"+f\"(sums[{}])", i));
+  }
+  return text(
+      "DEVICE void warpgroup_multiply(float (&sums)[{0}], u64 a, u64 b, bool accumulate) {{\n"
+      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{3}, 0; \"\n"
+      "    \"wgmma.mma_async.sync.aligned.m64n{1}k16.f32.f16.f16 \"\n"
+      "    \"{{{4}}}, %{0}, %{2}, p, 1, 1, 0, 0; }}\"\n"
+      "    : {5} : \"l\"(a), \"l\"(b), \"r\"(int(accumulate)));\n}}\n",
+      count, columns, count + 1, count + 2, join(places), join(registers));
+}
+
+class ProductWriter {
+ public:
+  ProductWriter(const Contraction& form, const std::vector<Buffer>& buffers, const Tiling& tiling)
+      : form_(form),
+        tiling_(tiling),
+        writer_(buffers),
+        depth_(form.depth, is_scalar() ? 1 : kChunk, "step") {}
+
+  Source write() {
+    std::string members = sizes();
+    members += operand("a", form_.a, form_.row, tiling_.rows);
+    members += operand("b", form_.b, form_.column, tiling_.columns);
+    members += epilogue();
+    const std::string attributes =
+        text("__launch_bounds__({}){}", threads(),
+             tiling_.splits > 1 ? text(" __cluster_dims__(1, {}, 1)", tiling_.splits) : "");
+    Source source = writer_.finish(preamble(), members, attributes, call());
+    source.blocks = form_.batch.extent * ceil_div(form_.row.extent, tiling_.rows) *
+                    ceil_div(form_.column.extent, tiling_.columns);
+    source.splits = tiling_.splits;
+    source.threads = threads();
+    source.shared_bytes = shared_bytes();
+    return source;
+  }
+
+ private:
+  bool is_scalar() const { return tiling_.engine == Engine::Scalar; }
+
+  int threads() const {
+    if (tiling_.engine == Engine::Warpgroups) return tiling_.rows * 2;
+    return is_scalar() || tiling_.rows * tiling_.columns > 128 * 64 ? 256 : 128;
+  }
+
+  int shared_bytes() const {
+    const int lines = tiling_.rows + tiling_.columns;
+    const int staged = tiling_.rows * (tiling_.columns + 8) * 4;
+    if (is_scalar()) return std::max(staged, (lines + 8) * kScalarSlabDepth * 4);
+    int64_t slots = tiling_.stages;
+    if (const auto slabs = ceil_div(form_.depth.extent, kSlabDepth * tiling_.splits).constant()) {
+      slots = std::min(slots, *slabs);
+    }
+    return std::max(staged, static_cast<int>(slots) * lines * kSlabDepth * 2);
+  }
+
+  std::string preamble() const {
+    const bool hopper = tiling_.engine == Engine::Warpgroups || tiling_.splits > 1;
+    std::string code = device_files({"tensor_core.cuh", "tile.cuh"});
+    if (hopper) code += device_files({"hopper.cuh"}) + warpgroup_multiply(tiling_.columns);
+    code += device_files({is_scalar() ? "scalar_product.cuh" : "pipelined_product.cuh"});
+    return code + text(
+                      "struct Tiling{} {{\n  static constexpr int kRows = {}, kColumns = {}, "
+                      "kStages = {}, kSplits = {}, kThreads = {};\n}};\n",
+                      tiling_.splits > 1 ? " : Cluster" : "", tiling_.rows, tiling_.columns,
+                      tiling_.stages, tiling_.splits, threads());
+  }
+
+  std::string call() const {
+    if (is_scalar()) return "scalar_product<Tiling>(p)";
+    return text("pipelined_product<Tiling, {}<Tiling>>(p)",
+                tiling_.engine == Engine::Warps ? "WarpSums" : "WarpgroupSums");
+  }
+
+  bool is_along_depth(const Contraction::Operand& operand, const Axis& line) const {
+    return nominal_stride(operand.offset, form_.depth.index) <=
+           nominal_stride(operand.offset, line.index);
+  }
+
+  std::string sizes() {
+    writer_.bound(form_.batch.extent * form_.row.extent * form_.column.extent);
+    std::string code = text(
+        "static constexpr bool kBatched = {}, kConstantB = {}, kOverlapping = {}, "
+        "kAlongDepthA = {}, kAlongDepthB = {};\n",
+        form_.batch.extent != 1, writer_.describe(form_.b.buffer).role == Buffer::Role::Constant,
+        form_.overlapping, is_along_depth(form_.a, form_.row),
+        is_along_depth(form_.b, form_.column));
+    for (const auto& [name, axis] :
+         {std::pair("rows", form_.row), {"columns", form_.column}, {"depth", form_.depth}}) {
+      code +=
+          text("DEVICE index_t {}() const {{ return {}; }}\n", name, writer_.index(axis.extent));
+    }
+    return code;
+  }
+
+  std::string operand(std::string_view name, const Contraction::Operand& given, const Axis& line,
+                      int tile) {
+    const std::optional<Contraction::Operand> operand = in_runs(given, depth_);
+    TENON_ASSERT(operand.has_value());
+    const Expr step = depth_.group.index;
+    std::vector<std::string> tests{"true"};
+    const auto stay_inside = [&](const Axis& axis, int multiple) {
+      if (mod(axis.extent, multiple) == 0) return;
+      tests.push_back(text("({} < {})", axis.index, writer_.index(axis.extent)));
+    };
+    stay_inside(line, tile);
+    stay_inside(depth_.group, is_scalar() ? kScalarSlabDepth : kSlabDepth / kChunk);
+    for (const Expr guard : operand->guards) {
+      tests.push_back(text("({} >= 0)", writer_.index(guard, step)));
+    }
+    const std::string buffer = writer_.buffer(operand->buffer);
+    return text(
+        "DEVICE const {}* {}(index_t z, index_t {}, index_t step, bool& valid) const {{\n"
+        "  valid = {};\n  return {} + {};\n}}\n",
+        short_name(form_.dtype), name, line.index, join(tests, " & "), buffer,
+        writer_.index(operand->offset, step));
+  }
+
+  std::string epilogue() {
+    const Kernel& kernel = form_.epilogue;
+    const Store& store = kernel.stores.front();
+    const int most = byte_size(kernel.body[store.value].type) > 2 ? 4 : 8;
+    const Lanes lanes(form_.column, lanes_dividing(form_.column.extent, most), "group");
+    BodyWriter body(writer_, kernel, lanes);
+    std::string fields;
+    std::string fetches;
+    std::string rest;
+    for (int i = 0; i < std::ssize(kernel.body); ++i) {
+      rest += body.declaration(i);
+      const auto load = body.split_load(i, text("fetched.f{}", i));
+      rest += load ? load->unpacking : body.computation(i);
+      if (!load) continue;
+      fields += text("{} f{}; ", load->stored_type, i);
+      fetches += text("fetched.f{} = {};\n", i, load->fetch);
+    }
+    rest += body.store(body.kernel().stores.front());
+    return text(
+        "static constexpr int kLanes = {0};\nstruct Fetched {{ {1}}};\n"
+        "DEVICE Fetched fetch({4}) const {{\nFetched fetched;\n{2}return fetched;\n}}\n"
+        "DEVICE void finish(const float (&sums)[{0}], const Fetched& fetched, {4}) const "
+        "{{\n{3}}}\n",
+        lanes.count, fields, fetches, rest, "index_t z, index_t m, index_t group");
+  }
+
+  const Contraction& form_;
+  Tiling tiling_;
+  SourceWriter writer_;
+  Lanes depth_;
+};
+
+}  // namespace
+
+bool suits_tensor_cores(const Contraction& form) {
+  if (form.dtype != DType::F16 || mod(form.depth.extent, kChunk) != 0) return false;
+  const Lanes depth(form.depth, kChunk, "step");
+  return in_runs(form.a, depth) && in_runs(form.b, depth);
+}
+
+Source generate_product(const Contraction& form, const std::vector<Buffer>& buffers,
+                        const Tiling& tiling) {
+  return ProductWriter(form, buffers, tiling).write();
+}
+
+}  // namespace tenon::cuda

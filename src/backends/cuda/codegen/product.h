@@ -1,0 +1,36 @@
+// Contractions as tiled CUDA kernels, with the whole epilogue fused.
+#pragma once
+
+#include "backends/cuda/codegen/contraction.h"
+#include "backends/cuda/codegen/source.h"
+#include "backends/cuda/gpu.h"
+
+namespace tenon::cuda {
+
+struct Tiling {
+  enum class Engine : uint8_t {
+    Scalar,     ///< scalar_product.cuh
+    Warps,      ///< pipelined_product.cuh, with mma
+    Warpgroups  ///< pipelined_product.cuh, with wgmma
+  };
+
+  Engine engine = Engine::Scalar;
+  int rows = 64;
+  int columns = 64;
+  int stages = 1;
+  /// How many blocks of a cluster share a tile's depth.
+  int splits = 1;
+};
+
+std::string to_string(const Tiling& tiling);
+
+/// Whether both operands are float16, and contiguous along the depth in aligned runs of 8.
+bool suits_tensor_cores(const Contraction& form);
+
+/// Tilings that are valid at every size, the likeliest to be fastest at `typical` first.
+std::vector<Tiling> tilings(const Contraction& form, const Gpu& gpu, const Bindings& typical);
+
+Source generate_product(const Contraction& form, const std::vector<Buffer>& buffers,
+                        const Tiling& tiling);
+
+}  // namespace tenon::cuda

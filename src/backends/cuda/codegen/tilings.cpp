@@ -1,0 +1,109 @@
+// Which tilings are worth compiling. A rough model of the time ranks them; the tuner decides.
+#include <algorithm>
+
+#include "backends/cuda/codegen/product.h"
+#include "base/error.h"
+
+namespace tenon::cuda {
+namespace {
+
+using Engine = Tiling::Engine;
+
+constexpr int kSlabDepth = 64;
+constexpr size_t kMostOffered = 8;
+
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+struct Sizes {
+  int64_t batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t slabs;
+
+  int64_t blocks(const Tiling& tiling) const {
+    return batch * divide_up(rows, tiling.rows) * divide_up(columns, tiling.columns) *
+           tiling.splits;
+  }
+};
+
+/// In clock cycles of the busiest multiprocessor.
+double estimated_time(const Tiling& tiling, const Sizes& sizes, const Gpu& gpu) {
+  constexpr double kBytesPerCycle = 40;
+  constexpr double kSlabOverhead = 100;
+  constexpr double kBlockOverhead = 300;
+  constexpr double kClusterOverhead = 900;
+  constexpr double kFinishedPerCycle = 8;
+  const double products_per_cycle =
+      tiling.engine == Engine::Scalar ? 90 : (tiling.engine == Engine::Warps ? 1500 : 3000);
+  const double area = tiling.rows * tiling.columns;
+  const double slab = area * kSlabDepth / products_per_cycle + kSlabOverhead +
+                      (tiling.rows + tiling.columns) * kSlabDepth * 2 / kBytesPerCycle *
+                          (tiling.engine == Engine::Scalar ? 4 : 1);
+  const double block = static_cast<double>(divide_up(sizes.slabs, tiling.splits)) * slab +
+                       area / kFinishedPerCycle + kBlockOverhead +
+                       (tiling.splits > 1 ? kClusterOverhead : 0);
+  return static_cast<double>(divide_up(sizes.blocks(tiling), gpu.multiprocessors)) * block;
+}
+
+/// As deep as lets two blocks share a multiprocessor, and no deeper than the work.
+int stages_for(const Tiling& tiling, const Sizes& sizes, bool depth_is_fixed) {
+  constexpr int kBudget = 96 * 1024;
+  const int most = std::clamp(kBudget / ((tiling.rows + tiling.columns) * kSlabDepth * 2), 3, 8);
+  if (!depth_is_fixed) return most;
+  return static_cast<int>(std::clamp<int64_t>(divide_up(sizes.slabs, tiling.splits) + 1, 2, most));
+}
+
+std::vector<Tiling> tensor_core_tilings(Engine engine, const Sizes& sizes, const Gpu& gpu,
+                                        bool depth_is_fixed) {
+  std::vector<Tiling> all;
+  for (const int rows : {64, 128}) {
+    for (const int columns : {32, 64, 128}) {
+      for (const int splits : {1, 2, 4, 8}) {
+        Tiling tiling{engine, rows, columns, 0, splits};
+        tiling.stages = stages_for(tiling, sizes, depth_is_fixed);
+        const bool worth_splitting = gpu.is_hopper() && sizes.slabs >= int64_t{2} * splits &&
+                                     sizes.blocks(tiling) <= int64_t{2} * gpu.multiprocessors;
+        if (splits == 1 || worth_splitting) all.push_back(tiling);
+      }
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+std::string to_string(const Tiling& tiling) {
+  if (tiling.engine == Engine::Scalar) return text("tenon fma {}x{}", tiling.rows, tiling.columns);
+  return text("tenon {} {}x{}, {} stages{}", tiling.engine == Engine::Warps ? "mma" : "wgmma",
+              tiling.rows, tiling.columns, tiling.stages,
+              tiling.splits > 1 ? text(", split {}", tiling.splits) : "");
+}
+
+std::vector<Tiling> tilings(const Contraction& form, const Gpu& gpu, const Bindings& typical) {
+  const Sizes sizes{typical.evaluate(form.batch.extent), typical.evaluate(form.row.extent),
+                    typical.evaluate(form.column.extent),
+                    divide_up(typical.evaluate(form.depth.extent), kSlabDepth)};
+  const auto best_of = [&](std::vector<Tiling> all, size_t count) {
+    std::ranges::stable_sort(all, {},
+                             [&](const Tiling& t) { return estimated_time(t, sizes, gpu); });
+    all.resize(std::min(all.size(), count));
+    return all;
+  };
+  if (!suits_tensor_cores(form)) {
+    return best_of({{Engine::Scalar, 32, 32},
+                    {Engine::Scalar, 64, 16},
+                    {Engine::Scalar, 64, 64},
+                    {Engine::Scalar, 128, 64},
+                    {Engine::Scalar, 128, 128}},
+                   3);
+  }
+  const bool fixed = form.depth.extent.is_constant();
+  std::vector<Tiling> warps = tensor_core_tilings(Engine::Warps, sizes, gpu, fixed);
+  if (!gpu.is_hopper()) return best_of(warps, kMostOffered);
+  std::vector<Tiling> offered =
+      best_of(tensor_core_tilings(Engine::Warpgroups, sizes, gpu, fixed), kMostOffered);
+  offered.push_back(best_of(warps, 1).front());
+  return offered;
+}
+
+}  // namespace tenon::cuda

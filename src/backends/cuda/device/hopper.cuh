@@ -1,0 +1,39 @@
+// The warpgroup and cluster instructions of sm_90a.
+
+#define HOPPER
+
+// Describes rows of 64 halves with the 128-byte swizzle, from an address aligned to 1024.
+// Adding 2 to it moves 16 halves along the rows.
+DEVICE u64 matrix_descriptor(u32 address) {
+  return u64((address & 0x3ffff) >> 4) | u64(1) << 16 | u64(1024 >> 4) << 32 | u64(1) << 62;
+}
+
+// Makes this thread's writes to shared memory visible to the tensor cores and the copy engine.
+DEVICE void publish_shared_writes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int Pending>
+DEVICE void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+// Keeps the compiler from moving uses of accumulators across the asynchronous instructions.
+template <int N>
+DEVICE void pin(float (&sums)[N]) {
+  LANES(N) asm volatile("" : "+f"(sums[l])::"memory");
+}
+
+// The base of a Tiling whose depth is split over the blocks of a cluster.
+struct Cluster {
+  DEVICE static void synchronize_splits() {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  }
+
+  // The same place in the shared memory of the cluster's block `rank`.
+  DEVICE static const float* in_split(const float* pointer, int rank) {
+    asm("mapa.u64 %0, %0, %1;" : "+l"(pointer) : "r"(rank));
+    return pointer;
+  }
+};

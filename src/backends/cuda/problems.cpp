@@ -1,0 +1,93 @@
+#include "backends/cuda/problems.h"
+
+#include <algorithm>
+
+namespace tenon::cuda {
+namespace {
+
+/// The parts of a task that name buffers or hold sizes. They are const if the task is.
+template <class Work, class OnView, class OnKernel>
+void visit_parts(Work& work, const OnView& on_view, const OnKernel& on_kernel) {
+  if (auto* kernel = std::get_if<Kernel>(&work)) on_kernel(*kernel);
+  if (auto* conv = std::get_if<ConvTask>(&work)) {
+    for (auto* view : {&conv->x, &conv->weights}) on_view(*view);
+    on_kernel(conv->epilogue);
+  }
+  if (auto* product = std::get_if<MatMulTask>(&work)) {
+    for (auto* view : {&product->a, &product->b}) on_view(*view);
+    on_kernel(product->epilogue);
+  }
+  if (auto* task = std::get_if<AttentionTask>(&work)) {
+    for (auto* view : {&task->q, &task->k, &task->v, &task->out}) on_view(*view);
+    if (task->bias) on_view(*task->bias);
+  }
+}
+
+}  // namespace
+
+Problem isolate(const Task& task, const std::vector<Buffer>& buffers) {
+  const std::vector<BufferId> used = buffers_of(task);
+  Problem problem{{task.work, {}, task.precision}, {}};
+  for (const BufferId id : used) {
+    const bool constant = buffers[id].role == Buffer::Role::Constant;
+    problem.buffers.push_back({constant ? Buffer::Role::Constant : Buffer::Role::Temporary,
+                               buffers[id].dtype,
+                               buffers[id].elements,
+                               {}});
+  }
+  const auto renumber = [&](BufferId& id) {
+    id = static_cast<BufferId>(std::ranges::find(used, id) - used.begin());
+  };
+  visit_parts(
+      problem.task.work, [&](View& view) { renumber(view.buffer); },
+      [&](Kernel& kernel) {
+        for (Instruction& instruction : kernel.body) {
+          if (instruction.opcode == Opcode::Load) renumber(instruction.buffer);
+        }
+        for (Store& store : kernel.stores) renumber(store.buffer);
+      });
+  return problem;
+}
+
+Problem at_sizes(Problem problem, const Bindings& sizes) {
+  const auto fix = [&](Dims& dims) { dims = to_dims(sizes.evaluate(dims)); };
+  for (Buffer& buffer : problem.buffers) buffer.elements = sizes.evaluate(buffer.elements);
+  visit_parts(
+      problem.task.work,
+      [&](View& view) {
+        view.offset = sizes.evaluate(view.offset);
+        fix(view.shape);
+        fix(view.strides);
+      },
+      [&](Kernel& kernel) {
+        kernel = with_expressions(std::move(kernel), [&](Expr e) { return sizes.apply(e); });
+      });
+  if (auto* kernel = std::get_if<Kernel>(&problem.task.work)) *kernel = normalized(*kernel);
+  if (auto* conv = std::get_if<ConvTask>(&problem.task.work)) {
+    fix(conv->window.pads_before);
+    fix(conv->window.pads_after);
+  }
+  return problem;
+}
+
+std::string identity_of(const Problem& problem) {
+  std::string identity = to_string(Program{.tasks = {problem.task}});
+  for (const Buffer& buffer : problem.buffers) {
+    identity +=
+        text("{} {} {}\n", buffer.role == Buffer::Role::Constant, buffer.dtype, buffer.elements);
+  }
+  return identity;
+}
+
+std::vector<BufferId> results_of(const Problem& problem) {
+  if (const auto* task = std::get_if<AttentionTask>(&problem.task.work)) return {task->out.buffer};
+  std::vector<BufferId> results;
+  visit_parts(
+      problem.task.work, [](const View&) {},
+      [&](const Kernel& kernel) {
+        for (const Store& store : kernel.stores) results.push_back(store.buffer);
+      });
+  return results;
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,20 @@
+// Turns a Program's tasks into Problems.
+#pragma once
+
+#include "backends/cuda/tactics/tactic.h"
+
+namespace tenon::cuda {
+
+/// `task` with its buffers renumbered by their position in `buffers_of(task)`.
+Problem isolate(const Task& task, const std::vector<Buffer>& buffers);
+
+/// The same problem at fixed sizes.
+Problem at_sizes(Problem problem, const Bindings& sizes);
+
+/// Equal for problems that the same tactics solve, and the same in every process.
+std::string identity_of(const Problem& problem);
+
+/// The buffers that the problem writes.
+std::vector<BufferId> results_of(const Problem& problem);
+
+}  // namespace tenon::cuda

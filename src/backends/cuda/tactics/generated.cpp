@@ -1,0 +1,109 @@
+#include "backends/cuda/tactics/generated.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace tenon::cuda {
+namespace {
+
+/// Leaves room for tiles that overhang, and for the positions of padding.
+constexpr int64_t kNarrowLimit = (int64_t{1} << 31) - (int64_t{1} << 27);
+constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
+
+bool is_narrow(int64_t value) { return value > -kNarrowLimit && value < kNarrowLimit; }
+
+/// Kernels are compiled with 32-bit indices unless their sizes are known to need more. Where
+/// dynamic sizes turn out to, the 64-bit form is compiled then.
+class GeneratedCall : public Call {
+ public:
+  GeneratedCall(Toolkit& toolkit, Source source) : gpu_(toolkit.gpu()), source_(std::move(source)) {
+    source_.extents.insert(source_.extents.end(), source_.sizes.begin(), source_.sizes.end());
+    const bool wide = std::ranges::any_of(source_.extents, [](Expr extent) {
+      return extent.is_constant() && !is_narrow(extent.value());
+    });
+    std::erase_if(source_.extents, [&](Expr extent) {
+      return wide || (is_narrow(extent.range().min) && is_narrow(extent.range().max));
+    });
+    usual_ = load(toolkit, wide);
+  }
+
+  Launch bind(const Bindings& sizes, Libraries& /*libraries*/) const override {
+    const int64_t blocks = sizes.evaluate(source_.blocks);
+    if (blocks <= 0) return {[](const Frame&) {}};
+    if (blocks > kMostBlocks) {
+      throw Error(text("a kernel would need {} blocks, more than a GPU launches", blocks),
+                  "use smaller shapes");
+    }
+    const bool fits = std::ranges::all_of(sizes.evaluate(source_.extents), is_narrow);
+    return {[this, blocks, values = sizes.evaluate(source_.sizes),
+             kernel = (fits ? usual_ : wide()).kernel](const Frame& frame) {
+      Ints arguments;
+      for (const BufferId buffer : source_.buffers) {
+        arguments.push_back(std::bit_cast<int64_t>(frame.addresses[buffer]));
+      }
+      arguments.insert(arguments.end(), values.begin(), values.end());
+      arguments.push_back(std::bit_cast<int64_t>(frame.fault));
+      launch(kernel, blocks, arguments.data(), frame.stream);
+    }};
+  }
+
+  void save(Artifacts& artifacts) const override { usual_.module->save(artifacts); }
+
+ private:
+  struct Loaded {
+    std::shared_ptr<const Module> module;
+    cudaKernel_t kernel = nullptr;
+  };
+
+  Loaded load(Toolkit& toolkit, bool wide) const {
+    Loaded loaded{toolkit.module(source_.code, wide)};
+    loaded.kernel = loaded.module->kernel(kKernelName);
+    if (gpu_.is_present() && source_.shared_bytes > 0) {
+      check(cudaKernelSetAttributeForDevice(loaded.kernel,
+                                            cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                            source_.shared_bytes, gpu_.ordinal),
+            "reserving shared memory");
+    }
+    return loaded;
+  }
+
+  const Loaded& wide() const {
+    std::call_once(wide_once_, [&] {
+      const Artifacts none;
+      Toolkit toolkit(gpu_, none);
+      wide_ = load(toolkit, true);
+    });
+    return wide_;
+  }
+
+  void launch(cudaKernel_t kernel, int64_t blocks, void* arguments, cudaStream_t stream) const {
+    cudaLaunchAttribute early{};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t configuration{dim3(blocks, source_.splits),
+                                           dim3(source_.threads),
+                                           static_cast<size_t>(source_.shared_bytes),
+                                           stream,
+                                           &early,
+                                           gpu_.overlaps_launches() ? 1U : 0U};
+    check(cudaLaunchKernelExC(&configuration, kernel, &arguments), "launching a kernel");
+  }
+
+  Gpu gpu_;
+  Source source_;
+  Loaded usual_;
+  mutable std::once_flag wide_once_;
+  mutable Loaded wide_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Call> compile_call(Toolkit& toolkit, Source source, std::string kind,
+                                         std::string tactic) {
+  auto call = std::make_shared<GeneratedCall>(toolkit, std::move(source));
+  call->kind = std::move(kind);
+  call->tactic = std::move(tactic);
+  return call;
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,156 @@
+#include "backends/cuda/tuner.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "backends/cuda/codegen/device_files.h"
+#include "backends/cuda/problems.h"
+
+namespace tenon::cuda {
+namespace {
+
+/// Relative L2 differences that rounding and the order of summation explain. TF32 is beyond it.
+constexpr double kHalfTolerance = 5e-3;
+constexpr double kSingleTolerance = 1e-4;
+
+size_t bytes_of(const Buffer& buffer) { return buffer.elements.value() * byte_size(buffer.dtype); }
+
+}  // namespace
+
+struct Tuner::Bench {
+  struct Result {
+    Buffer buffer;
+    void* address;
+    std::shared_ptr<void> expected;
+  };
+
+  std::vector<std::shared_ptr<void>> memory;
+  std::vector<Result> results;
+  Frame frame;
+};
+
+void Tuner::run_utility(const char* name, DType dtype, std::vector<void*> arguments) {
+  constexpr int kBlocks = 1024;
+  constexpr int kThreads = 256;
+  const auto module = toolkit_.module(text("using Element = {};\n{}", short_name(dtype),
+                                           device_files({"reduce.cuh", "tuning.cuh"})),
+                                      false);
+  check(
+      cudaLaunchKernel(module->kernel(name), kBlocks, kThreads, arguments.data(), 0, stream_.get()),
+      "preparing to time tactics");
+}
+
+Tuner::Bench Tuner::prepare(const Problem& problem, const std::vector<void*>& constants) {
+  Bench bench{
+      .frame = {stream_.get(), &libraries_, constants, nullptr, static_cast<int*>(fault_.get())}};
+  for (size_t id = 0; id < constants.size(); ++id) {
+    if (constants[id] != nullptr) continue;
+    const Buffer& buffer = problem.buffers[id];
+    void* address = bench.memory.emplace_back(allocate_device(bytes_of(buffer))).get();
+    bench.frame.addresses[id] = address;
+    // Integers may be indices, and 0 is the one that is always in range.
+    check(cudaMemsetAsync(address, 0, bytes_of(buffer), stream_.get()), "clearing a buffer");
+    int64_t count = buffer.elements.value();
+    if (is_float(buffer.dtype)) {
+      run_utility("fill_randomly", buffer.dtype, {static_cast<void*>(&address), &count, &id});
+    }
+  }
+  for (const BufferId id : results_of(problem)) {
+    const Buffer& buffer = problem.buffers[id];
+    bench.results.push_back({buffer, bench.frame.addresses[id], allocate_device(bytes_of(buffer))});
+  }
+  bench.frame.addresses.push_back(nullptr);
+  return bench;
+}
+
+double Tuner::difference(const Bench& bench) {
+  std::array<double, 2> sums{};
+  void* on_device = sums_.get();
+  check(cudaMemsetAsync(on_device, 0, sizeof sums, stream_.get()), "comparing tactics");
+  for (const Bench::Result& result : bench.results) {
+    void* got = result.address;
+    void* want = result.expected.get();
+    int64_t count = result.buffer.elements.value();
+    run_utility("measure_difference", result.buffer.dtype,
+                {static_cast<void*>(&got), static_cast<void*>(&want), &count,
+                 static_cast<void*>(&on_device)});
+  }
+  check(cudaMemcpyAsync(sums.data(), on_device, sizeof sums, cudaMemcpyDeviceToHost, stream_.get()),
+        "comparing tactics");
+  check(cudaStreamSynchronize(stream_.get()), "comparing tactics");
+  return sums[0] == 0 ? 0 : std::sqrt(sums[0] / sums[1]);
+}
+
+/// In a CUDA graph, as it will run in an engine, and repeated until the timer's own cost is small.
+double Tuner::time(const std::function<void()>& run) {
+  constexpr double kBatchMilliseconds = 0.5;
+  constexpr int kSamples = 5;
+  const int repeats =
+      std::clamp(static_cast<int>(kBatchMilliseconds / stopwatch_.time(run)), 1, 20);
+  const CapturedGraph graph = capture(stream_.get(), [&] {
+    for (int i = 0; i < repeats; ++i) run();
+  });
+  double best = HUGE_VAL;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    best = std::min(best, stopwatch_.time([&] {
+      check(cudaGraphLaunch(graph.get(), stream_.get()), "timing a tactic");
+    }));
+  }
+  return best / repeats;
+}
+
+size_t Tuner::fastest(const Problem& problem, const std::vector<void*>& constants,
+                      const std::vector<Contender>& contenders, std::string_view label) {
+  Bench bench = prepare(problem, constants);
+  const bool halves = std::ranges::any_of(problem.buffers, is_half, &Buffer::dtype);
+  std::vector<double> times(contenders.size(), HUGE_VAL);
+  for (size_t i = 0; i < contenders.size(); ++i) {
+    const auto& [name, tactic] = contenders[i];
+    std::vector<Launch> launches;
+    size_t workspace_bytes = 0;
+    std::shared_ptr<void> workspace;
+    const auto run = [&] {
+      for (const Launch& launch : launches) launch.enqueue(bench.frame);
+    };
+    const std::shared_ptr<void> scratch = allocate_device(tactic.scratch_bytes.value());
+    try {
+      for (const auto& call : tactic.calls) {
+        launches.push_back(call->bind({}, libraries_));
+        workspace_bytes = std::max(workspace_bytes, launches.back().workspace_bytes);
+      }
+      workspace = allocate_device(workspace_bytes);
+      bench.frame.workspace = workspace.get();
+      bench.frame.addresses.back() = scratch.get();
+      for (const Bench::Result& result : bench.results) {
+        // All ones is NaN, so an element that is left unwritten shows.
+        check(cudaMemsetAsync(result.address, -1, bytes_of(result.buffer), stream_.get()),
+              "timing");
+      }
+      run();
+    } catch (const Error& refusal) {
+      if (i == 0) throw;
+      reporter_.detail(text("{}: {}: {}", label, name, refusal.what()));
+      continue;
+    }
+    check(cudaStreamSynchronize(stream_.get()), text("trying \"{}\" for {}", name, label));
+    for (const Bench::Result& result :
+         std::span(bench.results).first(i == 0 ? bench.results.size() : 0)) {
+      check(cudaMemcpyAsync(result.expected.get(), result.address, bytes_of(result.buffer),
+                            cudaMemcpyDeviceToDevice, stream_.get()),
+            "keeping a tactic's result");
+    }
+    if (const double apart = difference(bench);
+        !(apart <= (halves ? kHalfTolerance : kSingleTolerance))) {
+      reporter_.warning(
+          text("{}: tactic \"{}\" is not used: on random data it differs from \"{}\" by {:.2g}",
+               label, name, contenders.front().name, apart));
+      continue;
+    }
+    times[i] = time(run);
+    reporter_.detail(text("{}: {}: {:.2f} us", label, name, times[i] * 1000));
+  }
+  return std::ranges::min_element(times) - times.begin();
+}
+
+}  // namespace tenon::cuda
