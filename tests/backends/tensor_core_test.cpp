@@ -1,0 +1,102 @@
+// Float16 anchors at sizes that reach a GPU's tensor cores, with tiles that overhang.
+#include "backends/on_device.h"
+
+namespace tenon::test {
+namespace {
+
+/// Results are scaled to about 1, and pass through a few roundings of 2^-11 each.
+constexpr Tolerance kHalves{4e-3, 4e-3};
+
+TENON_ON_EACH_DEVICE(HalfAnchors);
+
+TEST_P(HalfAnchors, ProductsWithEpilogues) {
+  for (const auto& [depth, columns] :
+       {std::pair(8, 8), {200, 72}, {1024, 132}, {64, 257}, {33, 40}}) {
+    const Graph graph = graph_of(text(R"(symbol m
+        x = input f16[m, {0}]; r = input f16[m, {1}]
+        sum = mul(add(add(matmul(x, f16[{0}, {1}] @0), *f16[{1}] @1), r), 0.125)
+        output "y" = gelu(sum))",
+                                      depth, columns));
+    EXPECT_TRUE(agrees(graph, kHalves, {{{"m", 70}}, {{"m", 1}}, {{"m", 0}}, {{"m", 259}}}));
+  }
+}
+
+TEST_P(HalfAnchors, ProductsOfManyTiles) {
+  EXPECT_TRUE(agrees(graph_of(R"(x = input f16[9000, 136]
+      output "y" = relu(add(matmul(x, f16[136, 264] @0), *f16[264] @1)))"),
+                     {8e-3, 2e-3}));
+}
+
+TEST_P(HalfAnchors, BatchedProducts) {
+  for (const char* b :
+       {"b = input f16[2, n, 48, 40]",
+        "t = input f16[2, n, 40, 48]; b = transpose(t, permutation=[0, 1, 3, 2])"}) {
+    const Graph graph = graph_of(text(R"(symbol n; a = input f16[2, n, 70, 48]; {}
+        output "y" = cast(matmul(a, b), to=f32))",
+                                      b));
+    EXPECT_TRUE(agrees(graph, kHalves, {{{"n", 3}}, {{"n", 1}}}));
+  }
+}
+
+TEST_P(HalfAnchors, Convolutions) {
+  struct Case {
+    int inputs, outputs, groups, taps, stride, dilation, pad;
+  };
+  for (const Case& c : {Case{64, 64, 1, 3, 1, 1, 1},
+                        {128, 72, 1, 1, 2, 1, 0},
+                        {3, 32, 1, 7, 2, 1, 3},
+                        {64, 40, 1, 3, 2, 2, 3},
+                        {32, 32, 2, 3, 1, 1, 1},
+                        {5, 6, 1, 3, 1, 1, 0},
+                        {24, 24, 24, 5, 2, 1, 2},
+                        {3, 16, 1, 4, 4, 1, 0}}) {
+    const Graph graph = graph_of(text(R"(symbol n; symbol h 4..99; symbol w 4..99
+        x = input f16[n, {0}, h, w]
+        c = conv(x, f16[{1}, {2}, {3}, {3}] @0, groups={4}, strides=[{5}, {5}], dilations=[{6}, {6}],
+                 pads_before=[{7}, {7}], pads_after=[{7}, {7}])
+        y = relu(add(c, *f16[{1}, 1, 1] @1))
+        output "y" = mul(transpose(y, permutation=[0, 2, 3, 1]), 0.125))",
+                                      c.inputs, c.outputs, c.inputs / c.groups, c.taps, c.groups,
+                                      c.stride, c.dilation, c.pad));
+    EXPECT_TRUE(
+        agrees(graph, kHalves, {{{"n", 2}, {"h", 9}, {"w", 14}}, {{"n", 1}, {"h", 12}, {"w", 5}}}));
+  }
+}
+
+TEST_P(HalfAnchors, ResidualBlockWithAFormula) {
+  EXPECT_TRUE(agrees(graph_of(R"(x = input f16[2, 10, 11, 64]
+      t = transpose(x, permutation=[0, 3, 1, 2])
+      c = conv(mul(t, 0.125), f16[64, 64, 3, 3] @0, pads_before=[1, 1], pads_after=[1, 1])
+      s = add(add(c, *f16[64, 1, 1] @1), t)
+      y = div(mul(s, min(max(add(s, 3), 0), 6)), 6)
+      output "y" = transpose(y, permutation=[0, 2, 3, 1]))"),
+                     kHalves));
+}
+
+TEST_P(HalfAnchors, TransposedConvolution) {
+  EXPECT_TRUE(agrees(graph_of(R"(x = input f16[2, 16, 5, 7]
+      c = conv_transpose(x, f16[16, 24, 3, 3] @0, strides=[2, 2], pads_before=[1, 0], pads_after=[0, -1])
+      output c)"),
+                     kHalves));
+}
+
+TEST_P(HalfAnchors, AttentionOverSlicesOfOneProjection) {
+  for (const auto& [width, flags] : {std::pair(64, "causal=false"),
+                                     {8, "causal=true"},
+                                     {40, "causal=true"},
+                                     {6, "causal=false"}}) {
+    const Graph graph = graph_of(text(R"(symbol b; symbol s
+        x = input f16[b, s, 6, {0}]; mask = input f32[b, 1, 1, s]
+        t = transpose(x, permutation=[0, 2, 1, 3])
+        a = attention(slice(t, shape=[b, 2, s, {0}]), slice(t, starts=[0, 2, 0, 0], shape=[b, 2, s, {0}]),
+                      slice(t, starts=[0, 4, 0, 0], shape=[b, 2, s, {0}]),
+                      broadcast(mask, shape=[b, 2, s, s]), scale=0.5, {1})
+        output "y" = transpose(a, permutation=[0, 2, 1, 3]))",
+                                      width, flags));
+    EXPECT_TRUE(agrees(graph, {1e-3, 2e-3},
+                       {{{"b", 2}, {"s", 128}}, {{"b", 1}, {"s", 1}}, {{"b", 1}, {"s", 201}}}));
+  }
+}
+
+}  // namespace
+}  // namespace tenon::test
