@@ -57,6 +57,7 @@ Contraction contraction_of(const ConvTask& conv) {
   form.b = {conv.weights.buffer, offset_of(conv.weights, weight), {}};
   form.epilogue = at_position(conv.epilogue, out);
   form.overlapping = product(reach) != inputs;
+  form.conv = conv;
   return form;
 }
 

@@ -25,6 +25,8 @@ struct Contraction {
   Kernel epilogue;
   /// Whether neighbouring rows share elements of `a`, as windows do.
   bool overlapping = false;
+  /// What it was made from, if that is a convolution.
+  std::optional<ConvTask> conv;
 };
 
 Contraction contraction_of(const ConvTask& conv);

@@ -5,6 +5,7 @@
 #include "backends/cuda/codegen/body.h"
 #include "backends/cuda/codegen/device_files.h"
 #include "base/error.h"
+#include "fusion/epilogue.h"
 
 namespace tenon::cuda {
 namespace {
@@ -56,15 +57,18 @@ class ProductWriter {
 
   Source write() {
     std::string members = sizes();
-    members += operand("a", form_.a, form_.row, tiling_.rows);
-    members += operand("b", form_.b, form_.column, tiling_.columns);
+    if (is_streamed()) {
+      members += streamed_operands();
+    } else {
+      members += operand("a", form_.a, form_.row, tiling_.rows);
+      members += operand("b", form_.b, form_.column, tiling_.columns);
+    }
     members += epilogue();
     const std::string attributes =
-        text("__launch_bounds__({}){}", threads(),
+        text("__launch_bounds__({}{}){}", threads(), is_streamed() ? ", 1" : "",
              tiling_.splits > 1 ? text(" __cluster_dims__(1, {}, 1)", tiling_.splits) : "");
     Source source = writer_.finish(preamble(), members, attributes, call());
-    source.blocks = form_.batch.extent * ceil_div(form_.row.extent, tiling_.rows) *
-                    ceil_div(form_.column.extent, tiling_.columns);
+    source.blocks = is_streamed() ? min(tiles(), tiling_.resident) : tiles();
     source.splits = tiling_.splits;
     source.threads = threads();
     source.shared_bytes = shared_bytes();
@@ -74,13 +78,22 @@ class ProductWriter {
  private:
   bool is_scalar() const { return tiling_.engine == Engine::Scalar; }
 
+  bool is_streamed() const { return tiling_.engine == Engine::Streamed; }
+
+  Expr tiles() const {
+    return form_.batch.extent * ceil_div(form_.row.extent, tiling_.rows) *
+           ceil_div(form_.column.extent, tiling_.columns);
+  }
+
   int threads() const {
+    if (is_streamed()) return 384;
     if (tiling_.engine == Engine::Warpgroups) return tiling_.rows * 2;
     return is_scalar() || tiling_.rows * tiling_.columns > 128 * 64 ? 256 : 128;
   }
 
   int shared_bytes() const {
     const int lines = tiling_.rows + tiling_.columns;
+    if (is_streamed()) return tiling_.stages * (lines * kSlabDepth * 2 + 16);
     const int staged = tiling_.rows * (tiling_.columns + 8) * 4;
     if (is_scalar()) return std::max(staged, (lines + 8) * kScalarSlabDepth * 4);
     int64_t slots = tiling_.stages;
@@ -91,19 +104,23 @@ class ProductWriter {
   }
 
   std::string preamble() const {
-    const bool hopper = tiling_.engine == Engine::Warpgroups || tiling_.splits > 1;
+    const bool hopper = tiling_.engine == Engine::Warpgroups || is_streamed() || tiling_.splits > 1;
     std::string code = device_files({"tensor_core.cuh", "tile.cuh"});
     if (hopper) code += device_files({"hopper.cuh"}) + warpgroup_multiply(tiling_.columns);
-    code += device_files({is_scalar() ? "scalar_product.cuh" : "pipelined_product.cuh"});
+    code += is_streamed()
+                ? device_files({"streamed_product.cuh"})
+                : device_files({is_scalar() ? "scalar_product.cuh" : "pipelined_product.cuh"});
     return code + text(
                       "struct Tiling{} {{\n  static constexpr int kRows = {}, kColumns = {}, "
-                      "kStages = {}, kSplits = {}, kThreads = {};\n}};\n",
+                      "kStages = {}, kSplits = {}, kThreads = {};\n"
+                      "  static constexpr bool kAlternate = {};\n}};\n",
                       tiling_.splits > 1 ? " : Cluster" : "", tiling_.rows, tiling_.columns,
-                      tiling_.stages, tiling_.splits, threads());
+                      tiling_.stages, tiling_.splits, threads(), tiling_.alternate);
   }
 
   std::string call() const {
     if (is_scalar()) return "scalar_product<Tiling>(p)";
+    if (is_streamed()) return "streamed_product<Tiling>(p, &map0, &map1)";
     return text("pipelined_product<Tiling, {}<Tiling>>(p)",
                 tiling_.engine == Engine::Warps ? "WarpSums" : "WarpgroupSums");
   }
@@ -152,10 +169,43 @@ class ProductWriter {
         writer_.index(operand->offset, step));
   }
 
+  /// The arguments of Delivery::windows for the tile at row `m`, and slab `slab` of the depth.
+  std::string window_request(const ConvTask& conv) {
+    const Dims out = result_shape(conv.epilogue);
+    const Dims& taps = conv.weights.shape;
+    const Expr slabs = floor_div(form_.depth.extent, kSlabDepth);
+    const Position pixel =
+        reshaped_position({form_.row.index}, {form_.row.extent}, {out[0], out[2], out[3]});
+    const Position tap = reshaped_position({Expr::index("slab", slabs)}, {slabs},
+                                           {taps[2], taps[3], floor_div(taps[1], kSlabDepth)});
+    const Window& window = conv.window;
+    std::vector<std::string> arguments;
+    for (const Expr e : {tap[2] * kSlabDepth, pixel[2] * window.strides[1] - window.pads_before[1],
+                         pixel[1] * window.strides[0] - window.pads_before[0], pixel[0],
+                         tap[1] * window.dilations[1], tap[0] * window.dilations[0]}) {
+      arguments.push_back(writer_.index(e));
+    }
+    return text("windows({})", join(arguments));
+  }
+
+  std::string streamed_operands() {
+    const auto maps = tensor_maps(form_, tiling_.rows, tiling_.columns);
+    TENON_ASSERT(maps.has_value());
+    writer_.map(maps->first);
+    writer_.map(maps->second);
+    const bool windowed = form_.conv && !maps->first.steps.empty();
+    return text(
+        "static constexpr int kRows = {}, kColumns = {}, kSlabs = {}, kTiles = {};\n"
+        "DEVICE void request_a(Delivery delivery, index_t m, index_t slab) const {{ delivery.{}; "
+        "}}\n",
+        form_.row.extent, form_.column.extent, ceil_div(form_.depth.extent, kSlabDepth), tiles(),
+        windowed ? window_request(*form_.conv) : "rows(slab * 64, m)");
+  }
+
   std::string epilogue() {
     const Kernel& kernel = form_.epilogue;
     const Store& store = kernel.stores.front();
-    const int most = byte_size(kernel.body[store.value].type) > 2 ? 4 : 8;
+    const int most = !is_streamed() && byte_size(kernel.body[store.value].type) > 2 ? 4 : 8;
     const Lanes lanes(form_.column, lanes_dividing(form_.column.extent, most), "group");
     BodyWriter body(writer_, kernel, lanes);
     std::string fields;

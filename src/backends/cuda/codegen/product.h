@@ -9,9 +9,10 @@ namespace tenon::cuda {
 
 struct Tiling {
   enum class Engine : uint8_t {
-    Scalar,     ///< scalar_product.cuh
-    Warps,      ///< pipelined_product.cuh, with mma
-    Warpgroups  ///< pipelined_product.cuh, with wgmma
+    Scalar,      ///< scalar_product.cuh
+    Warps,       ///< pipelined_product.cuh, with mma
+    Warpgroups,  ///< pipelined_product.cuh, with wgmma
+    Streamed,    ///< streamed_product.cuh
   };
 
   Engine engine = Engine::Scalar;
@@ -20,6 +21,9 @@ struct Tiling {
   int stages = 1;
   /// How many blocks of a cluster share a tile's depth.
   int splits = 1;
+  /// For Streamed: whether the warpgroups take tiles in turn, and the most blocks to launch.
+  bool alternate = false;
+  int resident = 0;
 };
 
 std::string to_string(const Tiling& tiling);

@@ -95,10 +95,14 @@ Source SourceWriter::finish(std::string_view preamble, std::string_view members,
     arguments += text("  {}* b{};\n", short_name(buffers_[source_.buffers[i]].dtype), i);
   }
   for (size_t i = 0; i < source_.sizes.size(); ++i) arguments += text("  i64 s{};\n", i);
+  std::string maps;
+  for (size_t i = 0; i < source_.maps.size(); ++i) {
+    maps += text(", const __grid_constant__ TensorMap map{}", i);
+  }
   source_.code = text(
       "{}\nstruct Arguments {{\n{}  int* fault;\n}};\n\nstruct Problem : Arguments {{\n{}}};\n\n"
-      "extern \"C\" __global__ void {} {}(const __grid_constant__ Problem p) {{\n  {};\n}}\n",
-      preamble, arguments, members, attributes, kKernelName, statement);
+      "extern \"C\" __global__ void {} {}(const __grid_constant__ Problem p{}) {{\n  {};\n}}\n",
+      preamble, arguments, members, attributes, kKernelName, maps, statement);
   return std::move(source_);
 }
 

@@ -1,18 +1,19 @@
 // A generated kernel, and the writer that collects its arguments while its code is being written.
 #pragma once
 
-#include "fusion/indexing.h"
+#include "backends/cuda/codegen/tensor_map.h"
 
 namespace tenon::cuda {
 
-/// The kernel's name. Its one parameter holds, 8 bytes each: an address per entry of `buffers`, a
-/// value per entry of `sizes`, and the address of the fault flag.
+/// The kernel's name. Its first parameter holds, 8 bytes each: an address per entry of `buffers`, a
+/// value per entry of `sizes`, and the address of the fault flag. The `maps` follow.
 inline constexpr const char* kKernelName = "tenon_kernel";
 
 struct Source {
   std::string code;
   std::vector<BufferId> buffers;
   Dims sizes;
+  std::vector<TensorMap> maps;
   /// Whatever bounds an index. While these and `sizes` fit, 32-bit index arithmetic is exact.
   Dims extents;
   Expr blocks;
@@ -36,6 +37,8 @@ class SourceWriter {
   std::string index(Expr e, Expr varying);
   /// "true" if there are no guards.
   std::string condition(const Guards& guards);
+  /// Adds a parameter: `map0`, then `map1`.
+  void map(TensorMap map) { source_.maps.push_back(std::move(map)); }
   /// Notes a bound on some index.
   void bound(Expr extent) { source_.extents.push_back(extent); }
 

@@ -70,9 +70,62 @@ std::vector<Tiling> tensor_core_tilings(Engine engine, const Sizes& sizes, const
   return all;
 }
 
+/// As `estimated_time`. Copies overlap with products, and so do epilogues where warpgroups
+/// alternate.
+double estimated_streaming_time(const Tiling& tiling, const Sizes& sizes, const Gpu& gpu) {
+  constexpr double kProductsPerCycle = 3700;
+  constexpr double kBytesPerCycle = 48;
+  constexpr double kFinishedPerCycle = 10;
+  constexpr double kTileOverhead = 300;
+  const double area = tiling.rows * tiling.columns;
+  const double multiplying =
+      static_cast<double>(sizes.slabs) * kSlabDepth *
+      std::max(area / kProductsPerCycle, (tiling.rows + tiling.columns) * 2 / kBytesPerCycle);
+  const double finishing = area / kFinishedPerCycle + kTileOverhead;
+  const auto turns = static_cast<double>(divide_up(sizes.blocks(tiling), gpu.multiprocessors));
+  if (!tiling.alternate) return turns * (multiplying + finishing);
+  return turns * std::max(multiplying, finishing) + std::min(multiplying, finishing) * 1.5;
+}
+
+std::vector<Tiling> streamed_tilings(const Contraction& form, const Sizes& sizes, const Gpu& gpu) {
+  constexpr int kMostStages = 8;
+  constexpr size_t kMostStreamed = 6;
+  struct Shape {
+    int rows;
+    int columns;
+    bool alternate;
+  };
+  std::vector<Tiling> all;
+  if (!tensor_maps(form, 64, 64)) return all;
+  for (const auto [rows, columns, alternate] : {Shape{64, 64, true},
+                                                {64, 128, true},
+                                                {64, 256, true},
+                                                {128, 64, true},
+                                                {128, 128, true},
+                                                {256, 64, true},
+                                                {128, 64, false},
+                                                {128, 128, false},
+                                                {128, 192, false},
+                                                {128, 256, false},
+                                                {256, 64, false},
+                                                {256, 128, false}}) {
+    const int stages =
+        std::min(gpu.shared_bytes / ((rows + columns) * kSlabDepth * 2 + 16), kMostStages);
+    all.push_back({Engine::Streamed, rows, columns, stages, 1, alternate, gpu.multiprocessors});
+  }
+  std::ranges::stable_sort(
+      all, {}, [&](const Tiling& t) { return estimated_streaming_time(t, sizes, gpu); });
+  all.resize(kMostStreamed);
+  return all;
+}
+
 }  // namespace
 
 std::string to_string(const Tiling& tiling) {
+  if (tiling.engine == Engine::Streamed) {
+    return text("tenon tma {}x{}{}", tiling.rows, tiling.columns,
+                tiling.alternate ? ", alternating" : "");
+  }
   if (tiling.engine == Engine::Scalar) return text("tenon fma {}x{}", tiling.rows, tiling.columns);
   return text("tenon {} {}x{}, {} stages{}", tiling.engine == Engine::Warps ? "mma" : "wgmma",
               tiling.rows, tiling.columns, tiling.stages,
@@ -103,6 +156,7 @@ std::vector<Tiling> tilings(const Contraction& form, const Gpu& gpu, const Bindi
   std::vector<Tiling> offered =
       best_of(tensor_core_tilings(Engine::Warpgroups, sizes, gpu, fixed), kMostOffered);
   offered.push_back(best_of(warps, 1).front());
+  for (const Tiling& tiling : streamed_tilings(form, sizes, gpu)) offered.push_back(tiling);
   return offered;
 }
 

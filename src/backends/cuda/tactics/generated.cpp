@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda/tactics/encode_map.h"
+
 namespace tenon::cuda {
 namespace {
 
@@ -43,7 +45,12 @@ class GeneratedCall : public Call {
       }
       arguments.insert(arguments.end(), values.begin(), values.end());
       arguments.push_back(std::bit_cast<int64_t>(frame.fault));
-      launch(kernel, blocks, arguments.data(), frame.stream);
+      std::vector<CUtensorMap> maps;
+      for (const TensorMap& map : source_.maps)
+        maps.push_back(encode(map, frame.addresses[map.buffer]));
+      std::vector<void*> parameters{arguments.data()};
+      for (CUtensorMap& map : maps) parameters.push_back(&map);
+      launch(kernel, blocks, parameters.data(), frame.stream);
     }};
   }
 
@@ -76,7 +83,7 @@ class GeneratedCall : public Call {
     return wide_;
   }
 
-  void launch(cudaKernel_t kernel, int64_t blocks, void* arguments, cudaStream_t stream) const {
+  void launch(cudaKernel_t kernel, int64_t blocks, void** parameters, cudaStream_t stream) const {
     cudaLaunchAttribute early{};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
@@ -86,7 +93,7 @@ class GeneratedCall : public Call {
                                            stream,
                                            &early,
                                            gpu_.overlaps_launches() ? 1U : 0U};
-    check(cudaLaunchKernelExC(&configuration, kernel, &arguments), "launching a kernel");
+    check(cudaLaunchKernelExC(&configuration, kernel, parameters), "launching a kernel");
   }
 
   Gpu gpu_;
