@@ -48,9 +48,39 @@ bool reduces_along_rows(const Kernel& kernel) {
   });
 }
 
+/// The axis along which a load of every element is contiguous, if that is not the stores'.
+int transposed_axis(const Kernel& kernel, const Bindings& typical) {
+  if (!kernel.reduce.empty()) return -1;
+  for (const Instruction& load : kernel.body) {
+    const auto is_used = [&](const Axis& axis) { return depends_on(load.index, axis.index); };
+    if (load.opcode != Opcode::Load || !std::ranges::all_of(kernel.parallel, is_used)) continue;
+    for (int axis = 0; axis + 1 < std::ssize(kernel.parallel); ++axis) {
+      const auto& [index, extent] = kernel.parallel[axis];
+      if (nominal_stride(load.index, index) == 1 && typical.evaluate(extent) >= kMostLanes)
+        return axis;
+    }
+  }
+  return -1;
+}
+
 }  // namespace
 
+int64_t reduction_chunks(const Kernel& kernel, const Gpu& gpu, const Bindings& typical) {
+  constexpr int64_t kShortestChunk = 8192;
+  constexpr int64_t kBlocksWanted = 4;
+  if (kernel.reduce.empty()) return 1;
+  const int64_t positions = total_extent(kernel.parallel, typical);
+  const int64_t together = reduces_along_rows(kernel) ? 1 : std::min<int64_t>(positions, kWarp);
+  const int64_t blocks = positions / together;
+  if (blocks >= gpu.multiprocessors) return 1;
+  const int64_t chunks = std::min({total_extent(kernel.reduce, typical) * together / kShortestChunk,
+                                   kBlocksWanted * gpu.multiprocessors / blocks,
+                                   typical.evaluate(kernel.reduce.front().extent)});
+  return chunks < kBlocksWanted ? 1 : chunks;
+}
+
 std::string to_string(const LoopSchedule& schedule) {
+  if (schedule.loaded_axis >= 0) return text("tenon transposing, {} lanes", schedule.lanes);
   if (schedule.parts == 1)
     return text("tenon, {} lanes, {} threads", schedule.lanes, schedule.threads);
   return text("tenon {}, {} lanes, {} of {} threads", schedule.along_rows ? "rows" : "columns",
@@ -90,6 +120,11 @@ std::vector<LoopSchedule> loop_schedules(const Kernel& kernel, const Gpu& gpu,
     parts = power_of_two_from(std::min(length / kStepsPerThread, busy * lanes / positions));
   }
   offer(lanes, parts);
+  if (const int axis = transposed_axis(kernel, typical); axis >= 0 && lanes > 1) {
+    LoopSchedule transposing = schedules.front();
+    transposing.loaded_axis = axis;
+    schedules.insert(schedules.begin(), transposing);
+  }
   if (lanes > 1) offer(lanes / 2, parts);
   if (!kernel.reduce.empty()) {
     offer(lanes, parts * 2);

@@ -40,6 +40,10 @@ class LoopWriter {
         ready_(kernel.body.size()) {
     std::vector<Axis>& spread = schedule.along_rows ? reduce_ : parallel_;
     if (!spread.empty()) spread.back() = lanes_.group;
+    if (schedule.loaded_axis >= 0) {
+      const auto loaded = parallel_.begin() + schedule.loaded_axis;
+      std::rotate(loaded, loaded + 1, parallel_.end());
+    }
     passes_ = ceil_div(total_extent(reduce_), schedule.parts);
     for (const Instruction& instruction : kernel_.body) {
       int phase = 0;

@@ -1,4 +1,4 @@
-// Kernels as CUDA: pointwise, and reductions along rows or columns.
+// Kernels as CUDA: pointwise, transposing, and reductions along rows or columns.
 #pragma once
 
 #include "backends/cuda/codegen/source.h"
@@ -14,6 +14,9 @@ struct LoopSchedule {
   int lanes = 1;
   int parts = 1;
   int threads = 256;
+  /// For a transposition: the parallel axis along which the loads are contiguous. Neighbouring
+  /// threads then follow it, each storing a whole vector, so that both sides move whole sectors.
+  int loaded_axis = -1;
 
   bool operator==(const LoopSchedule&) const = default;
 };
@@ -23,6 +26,9 @@ std::string to_string(const LoopSchedule& schedule);
 /// Schedules that are valid at every size, the likeliest to be fastest at `typical` first.
 std::vector<LoopSchedule> loop_schedules(const Kernel& kernel, const Gpu& gpu,
                                          const Bindings& typical);
+
+/// How many chunks each reduction should be split into to fill the GPU at `typical`, or 1.
+int64_t reduction_chunks(const Kernel& kernel, const Gpu& gpu, const Bindings& typical);
 
 Source generate_loops(const Kernel& kernel, const std::vector<Buffer>& buffers,
                       const LoopSchedule& schedule);

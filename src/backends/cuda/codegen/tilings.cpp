@@ -97,7 +97,8 @@ std::vector<Tiling> streamed_tilings(const Contraction& form, const Sizes& sizes
   };
   std::vector<Tiling> all;
   if (!tensor_maps(form, 64, 64)) return all;
-  for (const auto [rows, columns, alternate] : {Shape{64, 64, true},
+  for (const auto [rows, columns, alternate] : {Shape{64, 32, true},
+                                                {64, 64, true},
                                                 {64, 128, true},
                                                 {64, 256, true},
                                                 {128, 64, true},

@@ -5,6 +5,7 @@
 #include "backends/cuda/tactics/cublas.h"
 #include "backends/cuda/tactics/cudnn.h"
 #include "backends/cuda/tactics/generated.h"
+#include "fusion/split_reduction.h"
 
 namespace tenon::cuda {
 namespace {
@@ -39,9 +40,26 @@ struct Enumerator {
     return generated(kind, form, tilings(form, gpu, typical), generate_product);
   }
 
+  Candidates in_two_passes(const Kernel& kernel) const {
+    const int64_t chunks = reduction_chunks(kernel, gpu, typical);
+    const auto split =
+        chunks > 1 ? split_reduction(kernel, chunks, problem.scratch()) : std::nullopt;
+    if (!split) return {};
+    const auto build = [split = *split, &problem = problem, typical = typical](Toolkit& toolkit) {
+      const Buffer scratch{.dtype = split.scratch_type, .elements = split.scratch_elements};
+      Tactic tactic{{}, scratch.elements * static_cast<int64_t>(byte_size(scratch.dtype))};
+      for (const Kernel& part : split.kernels) {
+        tactic.calls.push_back(compile_loops(toolkit, part, problem, scratch, typical));
+      }
+      return tactic;
+    };
+    return {{text("tenon in {} chunks", chunks), build}};
+  }
+
   Candidates operator()(const Kernel& kernel) const {
-    return generated(kernel.reduce.empty() ? "pointwise" : "reduction", kernel,
-                     loop_schedules(kernel, gpu, typical), generate_loops);
+    return joined(
+        in_two_passes(kernel),
+        generated(kind_of(kernel), kernel, loop_schedules(kernel, gpu, typical), generate_loops));
   }
 
   Candidates operator()(const AttentionTask& task) const {

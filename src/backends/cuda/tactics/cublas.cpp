@@ -5,7 +5,6 @@
 
 #include <array>
 
-#include "backends/cuda/codegen/loops.h"
 #include "backends/cuda/tactics/generated.h"
 #include "backends/cuda/tactics/linear_epilogue.h"
 
@@ -177,12 +176,8 @@ Tactic build(Toolkit& toolkit, const Problem& problem, const MatMulTask& task,
   Tactic tactic{{std::make_shared<CublasCall>(task, prefix, out, rank)}};
   if (direct && prefix.cut == task.epilogue.stores.front().value) return tactic;
   if (!direct) tactic.scratch_bytes = product(shape) * static_cast<int64_t>(byte_size(out.dtype));
-  std::vector<Buffer> buffers = problem.buffers;
-  buffers.push_back({Buffer::Role::Temporary, out.dtype, product(shape), {}});
-  const Kernel rest = remainder(task.epilogue, prefix.cut, out);
-  const LoopSchedule schedule = loop_schedules(rest, toolkit.gpu(), typical).front();
-  tactic.calls.push_back(compile_call(toolkit, generate_loops(rest, buffers, schedule), "pointwise",
-                                      to_string(schedule)));
+  tactic.calls.push_back(compile_loops(toolkit, remainder(task.epilogue, prefix.cut, out), problem,
+                                       {.dtype = out.dtype, .elements = product(shape)}, typical));
   return tactic;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda/codegen/loops.h"
 #include "backends/cuda/tactics/encode_map.h"
 
 namespace tenon::cuda {
@@ -111,6 +112,20 @@ std::shared_ptr<const Call> compile_call(Toolkit& toolkit, Source source, std::s
   call->kind = std::move(kind);
   call->tactic = std::move(tactic);
   return call;
+}
+
+std::shared_ptr<const Call> compile_loops(Toolkit& toolkit, const Kernel& kernel,
+                                          const Problem& problem, const Buffer& scratch,
+                                          const Bindings& typical) {
+  std::vector<Buffer> buffers = problem.buffers;
+  buffers.push_back(scratch);
+  const LoopSchedule schedule = loop_schedules(kernel, toolkit.gpu(), typical).front();
+  return compile_call(toolkit, generate_loops(kernel, buffers, schedule), kind_of(kernel),
+                      to_string(schedule));
+}
+
+const char* kind_of(const Kernel& kernel) {
+  return kernel.reduce.empty() ? "pointwise" : "reduction";
 }
 
 }  // namespace tenon::cuda
