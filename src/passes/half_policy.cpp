@@ -98,10 +98,21 @@ class Policy {
     Width result = Width::Fits;
     for (const Value input : node.inputs) {
       if (!is_single(input) || input == ignored) continue;
-      const bool is_as_half = meets_half && facts_[input.id].is_narrowed;
+      const bool is_as_half =
+          meets_half && (facts_[input.id].is_narrowed || is_faint_offset(node, input));
       result = std::max(result, is_as_half ? Width::Half : width_of(input));
     }
     return meets_half && result == Width::Counted ? Width::Single : result;
+  }
+
+  /// A bias or a learned token that is nearly 0 loses less than the values beside it already have.
+  /// A single tiny number is another matter: it is there to keep something from being 0.
+  bool is_faint_offset(const Node& user, Value operand) const {
+    const auto* map = user.as<op::Map>();
+    const bool offsets = user.is<op::Concat>() || (map != nullptr && map->function == Add);
+    return offsets && constant_behind(operand) && width_of(operand) == Width::Single &&
+
+           !is_uniform(*graph_.constant(viewed(graph_, operand)));
   }
 
   Width of_constant(Value value, const Tensor& constant) {

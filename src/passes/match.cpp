@@ -1,5 +1,7 @@
 #include "passes/match.h"
 
+#include <cstring>
+
 #include "base/format.h"
 
 namespace tenon::passes {
@@ -28,6 +30,12 @@ std::optional<Values> operands_of(const Graph& graph, Value value, Function func
 std::optional<double> literal_of(const Graph& graph, Value value) {
   const std::optional<Scalar> splat = splat_of(graph, value);
   return splat ? std::optional(splat->to_double()) : std::nullopt;
+}
+
+bool is_uniform(const Tensor& tensor) {
+  if (tensor.size() == 0) return false;
+  const auto rest = tensor.elements<std::byte>().subspan(byte_size(tensor.dtype()));
+  return std::memcmp(tensor.data(), rest.data(), rest.size()) == 0;
 }
 
 std::optional<Scaled> as_scaled(const Graph& graph, Value value) {

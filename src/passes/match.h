@@ -26,6 +26,9 @@ std::optional<Values> operands_of(const Graph& graph, Value value, Function func
 /// The number that `value` repeats.
 std::optional<double> literal_of(const Graph& graph, Value value);
 
+/// Whether a tensor has elements, and all with the same bits.
+bool is_uniform(const Tensor& tensor);
+
 struct Scaled {
   Value value;
   double factor;

@@ -1,6 +1,5 @@
 // The simplifier's sweep, the sharing of equal nodes, and constant folding.
 #include <algorithm>
-#include <cstring>
 
 #include "base/error.h"
 #include "ir/infer.h"
@@ -77,8 +76,11 @@ Value Simplifier::keep(const Operator& operation, const Values& inputs) {
 Value Simplifier::share(const Operator& operation, const Values& inputs, bool applies_rules) {
   Key key{operation, inputs};
   if (const auto found = made_.find(key); found != made_.end()) {
+    // Views and no-ops do no work, so they have no claim on the node that they come down to.
     const Node& node = graph_.node(found->second);
-    if (!is_view(node) && !node.inputs.empty()) graph_.add_origins(found->second, emit_.origins);
+    const bool is_idle = is_view(node) || is_view(Node{operation}) || node.inputs.empty() ||
+                         std::ranges::count(inputs, found->second) != 0;
+    if (!is_idle) graph_.add_origins(found->second, emit_.origins);
     return found->second;
   }
   const Origins outer = emit_.origins;
@@ -139,10 +141,7 @@ Value Simplifier::splat(Scalar element, const Dims& shape) {
 
 std::optional<Scalar> Simplifier::uniform(Value value) const {
   const Tensor* constant = graph_.constant(unbroadcast(graph_, value));
-  if (constant == nullptr || constant->size() == 0) return std::nullopt;
-  const std::span<const std::byte> rest =
-      constant->elements<std::byte>().subspan(byte_size(constant->dtype()));
-  if (std::memcmp(constant->data(), rest.data(), rest.size()) != 0) return std::nullopt;
+  if (constant == nullptr || !is_uniform(*constant)) return std::nullopt;
   return constant->at(0);
 }
 

@@ -50,6 +50,13 @@ TEST(Half, WhatCanOverflowOrUnderflowIsSingle) {
   EXPECT_EQ(halved("log(softmax(h, axis=1))").form, "log(softmax(cast(h, to=f32), axis=1))");
 }
 
+TEST(Half, AFaintBiasIsNoEpsilon) {
+  EXPECT_EQ(halved("add(h, *mul(f32[16] @2, 1e-6))").form, "cast(add(h, *f16[1, 16]), to=f32)");
+  EXPECT_EQ(halved("add(h, 1e-6)").form, "add(cast(h, to=f32), 1e-06)");
+  EXPECT_EQ(halved("mul(abs(h), *mul(f32[16] @2, 1e-6))").form,
+            "mul(cast(abs(h), to=f32), *f32[1, 16])");
+}
+
 TEST(Half, AProductOfAPowerIsSingleUnlessItIsTamed) {
   const Outcome grown = halved("matmul(exp(h), w)");
   EXPECT_EQ(grown.form, "matmul(exp(cast(h, to=f32)), f32[16, 2])");
