@@ -16,3 +16,6 @@ foreach(folder ${folders})
   target_link_libraries(${folder}_test PRIVATE tenon_builder GTest::gtest_main)
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endforeach()
+
+add_test(NAME backends_cuda COMMAND backends_test --device=cuda)
+set_tests_properties(backends_cuda PROPERTIES SKIP_RETURN_CODE 77)

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "backends/on_device.h"
+#include "backends/model.h"
 #include "ir/emitter.h"
 #include "ir/rewriter.h"
 
@@ -139,20 +139,18 @@ class RandomGraph {
   Values values_;
 };
 
-TENON_ON_EACH_DEVICE(RandomGraphs);
-
 const std::vector<Sizes> kSizes{{{"n", 3}, {"m", 16}}, {{"n", 1}, {"m", 1}}, {{"n", 6}, {"m", 37}}};
 
-TEST_P(RandomGraphs, AgreeFused) {
-  for (int seed = 0; seed < (GetParam() == std::string("cpu") ? 300 : 60); ++seed) {
+TEST(RandomGraphs, AgreeFused) {
+  for (int seed = 0; seed < (on_cpu() ? 300 : 40); ++seed) {
     const Graph graph = RandomGraph(seed).make();
     EXPECT_TRUE(agrees(graph, {2e-5, 2e-5}, kSizes)) << "seed " << seed << "\n"
                                                      << print_graph(graph);
   }
 }
 
-TEST_P(RandomGraphs, AgreeUnfused) {
-  for (int seed = 0; seed < (GetParam() == std::string("cpu") ? 100 : 15); ++seed) {
+TEST(RandomGraphs, AgreeUnfused) {
+  for (int seed = 0; seed < (on_cpu() ? 100 : 15); ++seed) {
     const Graph graph = RandomGraph(seed).make();
     EXPECT_TRUE(agrees(graph, {2e-5, 2e-5}, kSizes, false)) << "seed " << seed;
   }

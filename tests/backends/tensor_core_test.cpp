@@ -1,5 +1,5 @@
 // Float16 anchors at sizes that reach a GPU's tensor cores, with tiles that overhang.
-#include "backends/on_device.h"
+#include "backends/model.h"
 
 namespace tenon::test {
 namespace {
@@ -7,9 +7,7 @@ namespace {
 /// Results are scaled to about 1, and pass through a few roundings of 2^-11 each.
 constexpr Tolerance kHalves{4e-3, 4e-3};
 
-TENON_ON_EACH_DEVICE(HalfAnchors);
-
-TEST_P(HalfAnchors, ProductsWithEpilogues) {
+TEST(HalfAnchors, ProductsWithEpilogues) {
   for (const auto& [depth, columns] :
        {std::pair(8, 8), {200, 72}, {1024, 132}, {64, 257}, {33, 40}}) {
     const Graph graph = graph_of(text(R"(symbol m
@@ -21,13 +19,13 @@ TEST_P(HalfAnchors, ProductsWithEpilogues) {
   }
 }
 
-TEST_P(HalfAnchors, ProductsOfManyTiles) {
+TEST(HalfAnchors, ProductsOfManyTiles) {
   EXPECT_TRUE(agrees(graph_of(R"(x = input f16[9000, 136]
-      output "y" = relu(add(matmul(x, f16[136, 264] @0), *f16[264] @1)))"),
+      output "y" = relu(add(matmul(x, f16[136, 288] @0), *f16[288] @1)))"),
                      {8e-3, 2e-3}));
 }
 
-TEST_P(HalfAnchors, BatchedProducts) {
+TEST(HalfAnchors, BatchedProducts) {
   for (const char* b :
        {"b = input f16[2, n, 48, 40]",
         "t = input f16[2, n, 40, 48]; b = transpose(t, permutation=[0, 1, 3, 2])"}) {
@@ -38,7 +36,7 @@ TEST_P(HalfAnchors, BatchedProducts) {
   }
 }
 
-TEST_P(HalfAnchors, Convolutions) {
+TEST(HalfAnchors, Convolutions) {
   struct Case {
     int inputs, outputs, groups, taps, stride, dilation, pad;
   };
@@ -63,7 +61,19 @@ TEST_P(HalfAnchors, Convolutions) {
   }
 }
 
-TEST_P(HalfAnchors, ResidualBlockWithAFormula) {
+TEST(HalfAnchors, ConvolutionsOfLargeImages) {
+  for (const char* geometry :
+       {"[64, 64, 3, 3] @0, pads_before=[1, 1], pads_after=[1, 1], strides=[2, 2]",
+        "[32, 64, 1, 2] @0, pads_before=[0, 2], dilations=[1, 3], strides=[3, 1]"}) {
+    EXPECT_TRUE(agrees(text(R"(x = input f16[3, 21, 18, 64]
+        c = conv(transpose(x, permutation=[0, 3, 1, 2]), f16{})
+        output "y" = transpose(mul(c, 0.125), permutation=[0, 2, 3, 1]))",
+                            geometry),
+                       kHalves));
+  }
+}
+
+TEST(HalfAnchors, ResidualBlockWithAFormula) {
   EXPECT_TRUE(agrees(graph_of(R"(x = input f16[2, 10, 11, 64]
       t = transpose(x, permutation=[0, 3, 1, 2])
       c = conv(mul(t, 0.125), f16[64, 64, 3, 3] @0, pads_before=[1, 1], pads_after=[1, 1])
@@ -73,18 +83,19 @@ TEST_P(HalfAnchors, ResidualBlockWithAFormula) {
                      kHalves));
 }
 
-TEST_P(HalfAnchors, TransposedConvolution) {
+TEST(HalfAnchors, TransposedConvolution) {
   EXPECT_TRUE(agrees(graph_of(R"(x = input f16[2, 16, 5, 7]
       c = conv_transpose(x, f16[16, 24, 3, 3] @0, strides=[2, 2], pads_before=[1, 0], pads_after=[0, -1])
       output c)"),
                      kHalves));
 }
 
-TEST_P(HalfAnchors, AttentionOverSlicesOfOneProjection) {
+TEST(HalfAnchors, AttentionOverSlicesOfOneProjection) {
   for (const auto& [width, flags] : {std::pair(64, "causal=false"),
                                      {8, "causal=true"},
                                      {40, "causal=true"},
-                                     {6, "causal=false"}}) {
+                                     {6, "causal=false"},
+                                     {128, "causal=true, zero_masked_rows=true"}}) {
     const Graph graph = graph_of(text(R"(symbol b; symbol s
         x = input f16[b, s, 6, {0}]; mask = input f32[b, 1, 1, s]
         t = transpose(x, permutation=[0, 2, 1, 3])

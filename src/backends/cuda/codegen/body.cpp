@@ -16,9 +16,8 @@ bool has_cheap_form(Function function) {
 
 std::string cast_code(const std::string& value, DType from, DType to) {
   if (is_half(to)) return text("round_to<{}>(f32({}))", short_name(to), value);
-  // Through int64, so that a float wraps into a narrow integer as it does on the CPU.
-  const bool wraps = is_float(from) && is_integer(to) && to != DType::U64;
-  return text(wraps ? "{}(i64({}))" : "{}({})", short_name(to), value);
+  return text(is_float(from) && is_integer(to) ? "to_integer<{}>({})" : "{}({})", short_name(to),
+              value);
 }
 
 }  // namespace
@@ -106,7 +105,7 @@ std::string BodyWriter::expression(const Instruction& instruction) {
     case Opcode::Accumulator:
       return lanes_.count > 1 ? "sums[l]" : "sums[0]";
     case Opcode::Map: {
-      const bool cheap = is_half(instruction.type) && has_cheap_form(instruction.function);
+      const bool cheap = instruction.type == DType::F16 && has_cheap_form(instruction.function);
       return text("{}_{}({})", cheap ? "h" : "f", instruction.function, join(operands));
     }
     case Opcode::Cast:

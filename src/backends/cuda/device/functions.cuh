@@ -1,5 +1,5 @@
-// The scalar functions of ir/function.h, as f_NAME. Where a result is about to be rounded to a half
-// type, the cheaper h_NAME is used if there is one; its error is well below that rounding.
+// The scalar functions of ir/function.h, as f_NAME. Where a result is about to be rounded to
+// float16, the cheaper h_NAME is used if there is one; its error is well below that rounding.
 
 #define FLOAT_FUNCTION(name, single, full)             \
   DEVICE float f_##name(float x) { return single(x); } \
@@ -27,6 +27,7 @@ FLOAT_FUNCTION(asinh, asinhf, asinh)
 FLOAT_FUNCTION(acosh, acoshf, acosh)
 FLOAT_FUNCTION(atanh, atanhf, atanh)
 FLOAT_FUNCTION(erf, erff, erf)
+FLOAT_FUNCTION(erfc, erfcf, erfc)
 FLOAT_FUNCTION(neg, -, -)
 
 // Integers wrap, which signed arithmetic in C++ does not promise.
@@ -82,7 +83,7 @@ UNARY(T, sign, x > T(0) ? T(1) : x < T(0) ? T(-1) : x)
 UNARY(T, relu, f_max(x, T(0)))
 UNARY(T, sigmoid, T(1) / (T(1) + f_exp(-x)))
 UNARY(T, softplus, f_relu(x) + f_log1p(f_exp(-f_abs(x))))
-UNARY(T, gelu, T(0.5) * x * (T(1) + f_erf(x * T(0.7071067811865476))))
+UNARY(T, gelu, T(0.5) * x * f_erfc(x * T(-0.7071067811865476)))
 UNARY(T, gelu_tanh, x* f_sigmoid(T(1.5957691216057308) * x * (T(1) + T(0.044715) * x * x)))
 UNARY(bool, is_nan, x != x)
 UNARY(bool, is_inf, isinf(x))
@@ -139,14 +140,22 @@ DEVICE float h_gelu_tanh(float x) {
   return x * h_sigmoid(1.5957691216057308f * x * (1.0f + 0.044715f * x * x));
 }
 
-// gelu(x) = relu(x) - |x| Q(|x|), where Q is the normal tail. The polynomial is a minimax fit of
-// log2 Q on [0, 6]; the result is within 2e-6 of the erf form.
+// gelu(x) is x Q(-x), where Q is the normal tail. The polynomial is a minimax fit of log2 Q on
+// [0, 6], and goes on falling beyond; the result is within 2e-6 of the erf form.
 DEVICE float h_gelu(float x) {
-  const float t = fminf(fabsf(x), 6.0f);
+  const float t = fabsf(x);
   float p = -0.000449977596f;
   p = p * t + 0.00695914423f;
   p = p * t - 0.0516494595f;
   p = p * t - 0.459980787f;
   p = p * t - 1.15091661f;
-  return f_relu(x) - t * fast_exp2(p * t - 1.0f);
+  const float tail = fast_exp2(p * t - 1.0f);
+  return x * (x < 0.0f ? tail : 1.0f - tail);
+}
+
+// As Scalar::cast: through int64, so that narrow types wrap.
+template <class Integer, class Float>
+DEVICE Integer to_integer(Float x) {
+  if (Integer(-1) > Integer(0) && sizeof(Integer) == 8 && x > Float(0)) return Integer(x);
+  return x != x ? Integer(0) : Integer(i64(x));
 }

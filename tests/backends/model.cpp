@@ -1,4 +1,4 @@
-#include "cpu/harness.h"
+#include "backends/model.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cpu/cpu_backend.h"
 #include "reference/evaluator.h"
 
 namespace tenon::test {
@@ -28,19 +27,37 @@ std::shared_ptr<void> fenced(size_t bytes) {
           }};
 }
 
+/// Is followed by a margin, which is checked when it is freed.
+std::shared_ptr<void> with_margin(Queue& queue, size_t bytes) {
+  constexpr size_t kMargin = 4096;
+  const std::shared_ptr<void> memory = queue.allocate(bytes + kMargin);
+  queue.upload(memory.get(), std::vector<uint8_t>(bytes + kMargin, 0xff).data(), bytes + kMargin);
+  return {memory.get(), [memory, bytes, &queue](void* data) {
+            std::vector<uint8_t> margin(kMargin);
+            queue.download(margin.data(), static_cast<uint8_t*>(data) + bytes, kMargin);
+            EXPECT_EQ(std::ranges::count(margin, 0xff), margin.size());
+          }};
+}
+
+class FailOnWarning : public Reporter {
+  void warning(std::string_view message) override { ADD_FAILURE() << message; }
+};
+
 }  // namespace
 
-CpuModel::CpuModel(std::string_view source, const Sizes& typical, int threads)
-    : graph_(graph_of(source)) {
-  const std::unique_ptr<Backend> backend = make_cpu_backend();
-  program_ = std::make_shared<Program>(lower(graph_, backend->target()));
+Model::Model(Graph graph, const ModelOptions& options) : graph_(std::move(graph)) {
+  const Backend& backend = *device_under_test().backend;
+  program_ = std::make_shared<Program>(
+      lower(backend.specialize(graph_), backend.target(), options.fusion));
   Artifacts artifacts;
-  plan_ = backend->compile(program_, {.typical = sizes_of(inputs(typical)), .threads = threads},
-                           artifacts, Reporter::silent());
+  FailOnWarning reporter;
+  plan_ =
+      backend.compile(program_, {sizes_of(inputs(options.typical)), options.tune, options.threads},
+                      artifacts, reporter);
   queue_ = plan_->create_queue();
 }
 
-Bindings CpuModel::sizes_of(const std::vector<Tensor>& inputs) const {
+Bindings Model::sizes_of(const std::vector<Tensor>& inputs) const {
   Bindings sizes;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Dims& shape = graph_.shape(graph_.inputs()[i].value);
@@ -51,20 +68,26 @@ Bindings CpuModel::sizes_of(const std::vector<Tensor>& inputs) const {
   return sizes;
 }
 
-std::vector<Tensor> CpuModel::run(const std::vector<Tensor>& inputs, Queue* queue) const {
+std::vector<Tensor> Model::run(const std::vector<Tensor>& inputs, Queue* queue) const {
   if (queue == nullptr) queue = queue_.get();
   const Bindings sizes = sizes_of(inputs);
+  graph_.run_checks(sizes);
   std::vector<std::shared_ptr<void>> memory;
   std::vector<void*> addresses;
   for (const Buffer& buffer : program_->buffers) {
     const size_t bytes = sizes.evaluate(buffer.elements) * byte_size(buffer.dtype);
-    memory.push_back(buffer.role == Buffer::Role::Constant ? nullptr : fenced(bytes));
+    memory.emplace_back();
+    if (buffer.role != Buffer::Role::Constant)
+      memory.back() = on_cpu() ? fenced(bytes) : with_margin(*queue, bytes);
     addresses.push_back(memory.back().get());
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     queue->upload(addresses[program_->inputs[i]], inputs[i].data(), inputs[i].bytes());
   }
-  EXPECT_EQ(queue->time_steps(*queue->prepare(sizes), addresses).size(), plan_->steps().size());
+  const std::unique_ptr<Prepared> prepared = queue->prepare(sizes);
+  // On a GPU, the second run goes through a CUDA graph.
+  for (int run = 0; run < 2; ++run) queue->enqueue(*prepared, addresses);
+  queue->finish();
   std::vector<Tensor> outputs;
   for (size_t i = 0; i < program_->outputs.size(); ++i) {
     const TensorType& type = graph_.type(graph_.outputs()[i].value);
@@ -74,19 +97,30 @@ std::vector<Tensor> CpuModel::run(const std::vector<Tensor>& inputs, Queue* queu
   return outputs;
 }
 
-::testing::AssertionResult CpuModel::agrees(const std::vector<Tensor>& inputs,
-                                            Tolerance tolerance) const {
+::testing::AssertionResult Model::agrees(const std::vector<Tensor>& inputs,
+                                         Tolerance tolerance) const {
   ::testing::AssertionResult result =
       are_close(run(inputs), reference::evaluate(graph_, inputs), tolerance);
   if (result) return result;
   for (const Tensor& input : inputs) result << text("\ninput {}", input.shape());
+  for (const StepInfo& step : plan_->steps()) result << "\n" << step.tactic;
   return result << "\n" << to_string(*program_);
 }
 
-std::string CpuModel::kinds() const {
+std::string Model::kinds() const {
   std::vector<std::string> kinds;
   for (const StepInfo& step : plan_->steps()) kinds.push_back(step.kind);
   return join(kinds, " ");
+}
+
+::testing::AssertionResult agrees(const Graph& graph, Tolerance tolerance,
+                                  const std::vector<Sizes>& sizes, bool fusion) {
+  const Model model(graph, {.typical = sizes.front(), .fusion = fusion});
+  for (const Sizes& size : sizes) {
+    if (::testing::AssertionResult result = model.agrees_at(size, tolerance); !result)
+      return result;
+  }
+  return ::testing::AssertionSuccess();
 }
 
 }  // namespace tenon::test

@@ -1,15 +1,15 @@
 // Loop nests of every kind, at sizes that give one tile, whole tiles and partial ones.
 #include <algorithm>
 
+#include "backends/model.h"
 #include "base/error.h"
-#include "cpu/harness.h"
 
 namespace tenon::test {
 namespace {
 
 /// Runs a graph over the symbols a, b and c.
 void expect_at_many_sizes(std::string_view body, int64_t least = 0, Tolerance tolerance = {}) {
-  const CpuModel model(
+  const Model model(
       text("symbol a {0}..99999; symbol b {0}..99999; symbol c {0}..99999\n{1}", least, body));
   const Ints shapes[] = {{1, 1, 1},   {2, 3, 4},    {3, 64, 32},  {2, 37, 49},  {700, 5, 3},
                          {1, 3, 768}, {2, 2, 2500}, {1, 2, 9001}, {2, 2100, 9}, {2, 300, 70},
@@ -85,7 +85,7 @@ TEST(Gather, RowsAndElements) {
 }
 
 TEST(Gather, ReportsAnIndexOutOfRangeAndThenRunsAgain) {
-  const CpuModel model(R"(symbol n; x = input f32[n]; i = input i64[3]
+  const Model model(R"(symbol n; x = input f32[n]; i = input i64[3]
       y = gather(x, i, sources=[-1]) from "lookup"; output y)");
   const auto run = [&](int64_t length, const Ints& indices) {
     return model.run(
@@ -133,13 +133,22 @@ TEST(Reduce, ALongSumStaysAccurate) {
   EXPECT_TRUE(agrees("x = input f32[2000000]; y = reduce(abs(x), axes=[0]); output y", {0, 2e-6}));
 }
 
+TEST(Reduce, FewLongRows) {
+  for (const char* result : {"reduce(abs(x), axes=[1, 2])", "reduce(x, reduction=max, axes=[0, 1])",
+                             "norm(x, axes=[0, 1, 2], epsilon=0.01)", "softmax(x, axis=1)"}) {
+    const Graph graph =
+        graph_of(text("symbol n; x = input f32[2, n, 4]; y = {}; output y", result));
+    EXPECT_TRUE(agrees(graph, {}, {{{"n", 70001}}, {{"n", 3}}, {{"n", 0}}, {{"n", 40000}}}));
+  }
+}
+
 TEST(Pool, InBothLayouts) {
   for (const char* source : {"x", "conv(x, f32[20, 20, 1, 1] @0)"}) {
     for (const char* reduction : {"max", "mean"}) {
-      const CpuModel model(text(R"(symbol h 3..99; symbol w 3..99; x = input f32[2, 20, h, w]
+      const Model model(text(R"(symbol h 3..99; symbol w 3..99; x = input f32[2, 20, h, w]
           p = pool({}, reduction={}, taps=[3, 3], strides=[2, 2], pads_before=[1, 1], pads_after=[1, 2])
           output "y" = conv(p, f32[4, 20, 1, 1] @1))",
-                                source, reduction));
+                             source, reduction));
       EXPECT_TRUE(model.agrees_at({{"h", 3}, {"w", 4}}));
       EXPECT_TRUE(model.agrees_at({{"h", 17}, {"w", 99}}));
     }
@@ -149,8 +158,9 @@ TEST(Pool, InBothLayouts) {
 TEST(Threads, DoNotChangeTheResult) {
   const char* source = R"(x = input f32[300, 777]
       output "rows" = softmax(x, axis=1); output "columns" = reduce(x, axes=[0]))";
-  const CpuModel alone(source, {}, 1);
-  EXPECT_EQ(alone.run(alone.inputs()), CpuModel(source, {}, 4).run(alone.inputs()));
+  const Model alone(source, {.threads = 1, .tune = false});
+  EXPECT_EQ(alone.run(alone.inputs()),
+            Model(source, {.threads = 4, .tune = false}).run(alone.inputs()));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <bit>
 #include <limits>
 
-#include "cpu/harness.h"
+#include "backends/model.h"
 
 namespace tenon::test {
 namespace {
@@ -59,7 +59,8 @@ TEST(Functions, AgreeOnAwkwardValuesOfEveryType) {
       if (!accepts(function, type)) continue;
       const std::string_view operands[] = {"a", "a, b", "cast(b, to=bool), a, b"};
       const std::string call = text("{}({})", function, operands[info(function).arity - 1]);
-      EXPECT_TRUE(CpuModel(pair_graph(type, call)).agrees(awkward_pairs(type), rounding_of(type)));
+      EXPECT_TRUE(Model(pair_graph(type, call), {.tune = false})
+                      .agrees(awkward_pairs(type), rounding_of(type)));
     }
   }
 }
@@ -67,7 +68,7 @@ TEST(Functions, AgreeOnAwkwardValuesOfEveryType) {
 TEST(Functions, CastsAreExactBetweenAllTypes) {
   for (const DType from : all_types()) {
     for (const DType to : all_types()) {
-      const CpuModel model(pair_graph(from, text("cast(a, to={})", short_name(to))));
+      const Model model(pair_graph(from, text("cast(a, to={})", short_name(to))), {.tune = false});
       EXPECT_TRUE(model.agrees(awkward_pairs(from), {0, 0}));
     }
   }
@@ -76,24 +77,27 @@ TEST(Functions, CastsAreExactBetweenAllTypes) {
 TEST(Functions, CompoundsKeepLimitsAndNan) {
   for (const char* call :
        {"mul(a, sigmoid(a))", "mul(tanh(softplus(a)), a)", "min(max(a, b), 6)"}) {
-    const CpuModel model(pair_graph(DType::F32, call));
+    const Model model(pair_graph(DType::F32, call));
     EXPECT_TRUE(model.agrees(awkward_pairs(DType::F32), rounding_of(DType::F32)));
   }
 }
 
-TEST(Functions, MultiplyAndAddRoundTwice) {
-  const CpuModel model("a = input f32[999]; b = input f32[999]; y = add(mul(a, b), a); output y");
+TEST(CpuFunctions, MultiplyAndAddRoundTwice) {
+  if (!on_cpu()) GTEST_SKIP() << "a promise of the CPU backend alone";
+  const Model model("a = input f32[999]; b = input f32[999]; y = add(mul(a, b), a); output y");
   EXPECT_TRUE(model.agrees_at({}, {0, 0}));
 }
 
-TEST(Functions, HalfTypesAreRoundedAfterEachInstruction) {
+TEST(CpuFunctions, HalfTypesAreRoundedAfterEachInstruction) {
+  if (!on_cpu()) GTEST_SKIP() << "a promise of the CPU backend alone";
   for (const DType type : {DType::F16, DType::BF16}) {
-    const CpuModel model(pair_graph(type, "sub(add(mul(a, b), 100), 100)"));
+    const Model model(pair_graph(type, "sub(add(mul(a, b), 100), 100)"));
     EXPECT_TRUE(model.agrees_at({{"n", 500}}, {0, 0}));
   }
 }
 
-TEST(Functions, VectorFormsAreAccurateOverAllFloats) {
+TEST(CpuFunctions, VectorFormsAreAccurateOverAllFloats) {
+  if (!on_cpu()) GTEST_SKIP() << "a promise of the CPU backend alone";
   constexpr int64_t kCount = 1 << 17;
   Tensor floats(DType::F32, {kCount});
   for (uint32_t i = 0; i < kCount; ++i) {
@@ -102,7 +106,7 @@ TEST(Functions, VectorFormsAreAccurateOverAllFloats) {
   constexpr double kUlp = 0x1p-23;
   constexpr double kLeastSubnormal = 0x1p-149;
   const auto agrees_within = [&](std::string_view call, Tolerance tolerance) {
-    return CpuModel(pair_graph(DType::F32, call)).agrees({floats, floats}, tolerance);
+    return Model(pair_graph(DType::F32, call)).agrees({floats, floats}, tolerance);
   };
   for (const char* name : {"exp", "log", "tanh", "erf", "sigmoid", "softplus", "rsqrt"}) {
     EXPECT_TRUE(agrees_within(text("{}(a)", name), {2 * kLeastSubnormal, 3 * kUlp}));
@@ -130,7 +134,7 @@ TEST(Reductions, AgreeOnEveryTypeAlongRowsAndColumns) {
 }
 
 TEST(Reductions, ExtremaKeepNanWhereverItLies) {
-  const CpuModel model(R"(x = input f32[41, 41]
+  const Model model(R"(x = input f32[41, 41]
       output "rows" = reduce(x, reduction=max, axes=[1])
       output "columns" = reduce(x, reduction=min, axes=[0]))");
   std::vector<Tensor> inputs = model.inputs();

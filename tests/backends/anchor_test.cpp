@@ -3,7 +3,7 @@
 #include <random>
 #include <thread>
 
-#include "cpu/harness.h"
+#include "backends/model.h"
 
 namespace tenon::test {
 namespace {
@@ -51,14 +51,14 @@ std::string random_convolution(std::mt19937& random, bool transposed) {
 
 TEST(Conv, RandomGeometries) {
   std::mt19937 random(1);
-  for (int i = 0; i < 300; ++i) {
+  for (int i = 0; i < (on_cpu() ? 300 : 40); ++i) {
     const std::string source = random_convolution(random, i % 3 == 0);
     EXPECT_TRUE(agrees(source, kSums)) << source;
   }
 }
 
 TEST(Conv, ServesOtherSizesThanTheTypicalOnes) {
-  const CpuModel model(R"(symbol n; symbol h; x = input f32[n, 5, h, 6]
+  const Model model(R"(symbol n; symbol h; x = input f32[n, 5, h, 6]
       c = conv(x, f32[40, 5, 3, 3] @0, pads_before=[2, 1], pads_after=[1, 1])
       output "y" = conv(tanh(add(c, *f32[40, 1, 1] @1)), f32[3, 40, 1, 1] @2))");
   for (const Ints& size : {Ints{1, 1}, {3, 40}, {0, 4}, {2, 0}}) {
@@ -66,7 +66,7 @@ TEST(Conv, ServesOtherSizesThanTheTypicalOnes) {
   }
 }
 
-TEST(Conv, WhatOneDnnCannotDoBecomesKernels) {
+TEST(Conv, WhatLibrariesCannotDoStillRuns) {
   for (const char* source : {
            "x = input f32[1, 2, 9]; y = conv(x, f32[3, 2, 2] @0, pads_before=[-2])",
            "x = input f32[1, 2, 4]; y = conv_transpose(x, f32[2, 3, 2] @0, pads_after=[-3])",
@@ -74,8 +74,8 @@ TEST(Conv, WhatOneDnnCannotDoBecomesKernels) {
            "x = input f64[1, 2, 9]; y = conv(x, f64[3, 2, 2] @0)",
            "x = input i32[5, 40]; y = matmul(x, i32[40, 7] @0)",
        }) {
-    const CpuModel model(text("{}; output y", source));
-    EXPECT_EQ(model.kinds(), "reduction");
+    const Model model(text("{}; output y", source));
+    EXPECT_TRUE(!on_cpu() || model.kinds() == "reduction");
     EXPECT_TRUE(model.agrees_at({}));
   }
 }
@@ -100,10 +100,10 @@ TEST(Epilogue, KeepsNanAndInfinitiesInOneStepOrTwo) {
       {"less(h, r)", "matmul pointwise"},
   };
   for (const auto& [epilogue, kinds] : cases) {
-    const CpuModel model(text(R"(x = input f32[9, 5]; r = input f32[9, 24]
+    const Model model(text(R"(x = input f32[9, 5]; r = input f32[9, 24]
         h = add(matmul(x, f32[5, 24] @0), *f32[24] @1); output "y" = {})",
-                              epilogue));
-    EXPECT_EQ(model.kinds(), kinds) << epilogue;
+                           epilogue));
+    EXPECT_TRUE(!on_cpu() || model.kinds() == kinds) << epilogue << ": " << model.kinds();
     std::vector<Tensor> inputs = model.inputs();
     int64_t position = 0;
     for (const double value : {double{NAN}, double{INFINITY}, 10.0, 50.0}) {
@@ -132,7 +132,7 @@ TEST(MatMul, OperandsInEveryForm) {
            "matmul(reshape(x, shape=[b * m, 7, 1]), f32[1, 6] @0)",
            "transpose(matmul(x, f32[7, 5] @0), permutation=[2, 0, 1])",
        }) {
-    const CpuModel model(
+    const Model model(
         text("symbol b; symbol m; x = input f32[b, m, 7]; y = add({}, 1); output y", product));
     for (const Ints& size : {Ints{1, 1}, {1, 33}, {3, 1}, {4, 70}, {2, 0}, {0, 2}}) {
       EXPECT_TRUE(model.agrees_at({{"b", size[0]}, {"m", size[1]}}, kSums));
@@ -163,13 +163,14 @@ TEST(Halves, AnchorsComputeInFloat32) {
 TEST(Attention, IsOneStepAtEverySize) {
   for (const char* rest : {"", ", causal=true", ", broadcast(keys, shape=[2, 3, q, k])",
                            ", broadcast(queries, shape=[2, 3, q, k]), causal=true"}) {
-    const CpuModel model(text(R"(symbol q; symbol k; symbol d
+    const Model model(text(R"(symbol q; symbol k; symbol d
         a = input f32[2, q, 3, d]; b = input f32[2, k, 3, d]; v = input f32[2, 1, k, 5]
         keys = input f32[2, 1, 1, k]; queries = input f32[1, 3, q, 1]
         y = attention(transpose(a, permutation=[0, 2, 1, 3]), transpose(b, permutation=[0, 2, 1, 3]),
                       broadcast(v, shape=[2, 3, k, 5]){}, scale=0.5); output y)",
-                              rest));
-    EXPECT_EQ(model.kinds(), "attention");
+                           rest));
+    // On a GPU, the size of a head must be static for that.
+    EXPECT_TRUE(!on_cpu() || model.kinds() == "attention");
     for (const Ints& size : {Ints{1, 1, 1},
                              {1, 40, 16},
                              {17, 1, 8},
@@ -194,7 +195,7 @@ TEST(Attention, MaskedRowsAndNan) {
 }
 
 TEST(Queues, ShareAPlanAcrossThreadsAndSizes) {
-  const CpuModel model(R"(symbol n; x = input f32[n, 64]
+  const Model model(R"(symbol n; x = input f32[n, 64]
       output "y" = softmax(matmul(x, f32[64, 200] @0), axis=1))");
   std::vector<std::vector<Tensor>> results(6);
   const auto inputs = [&](int i) { return model.inputs({{"n", 1 + 50 * i}}); };
