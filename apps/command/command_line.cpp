@@ -3,16 +3,13 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cmath>
 
 #include "command/commands.h"
+#include "command/words.h"
 #include "io/shape_spec.h"
 
 namespace tenon::command {
 namespace {
-
-using Words = std::vector<std::string>;
 
 constexpr const char* kBuildGroup = "Build options (for a MODEL)";
 constexpr const char* kTensorForms =
@@ -90,17 +87,6 @@ class Grammar {
   void doctor() { json(); }
 
  private:
-  template <class T>
-  static T parse_number(std::string_view word, T least) {
-    T number{};
-    const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-    if (error != std::errc{} || end != word.end() || !std::isfinite(number) || number < least) {
-      fail("\"{}\" is not a {}number of {} or more", word, std::is_integral_v<T> ? "whole " : "",
-           least);
-    }
-    return number;
-  }
-
   /// An option that takes one word each time it is given. `take`'s errors are put down to it.
   CLI::Option* words(const std::string& name, const char* type, const char* help,
                      const std::function<void(const Words&)>& take) {
@@ -250,11 +236,6 @@ std::string footer_of(const CLI::App& app, const Subcommand& subcommand) {
   const auto has = [&](const char* name) { return app.get_option_no_throw(name) != nullptr; };
   return text("{}{}Example:\n  tenon {} {}", has("--inputs") ? kTensorForms : "",
               has("--opt-shapes") ? kShapeForms : "", subcommand.name, subcommand.example);
-}
-
-std::string guess(const std::string& word, const Words& known) {
-  const Words near = near_misses(word, known);
-  return near.empty() ? "" : text("did you mean {}? ", near.front());
 }
 
 void check_subcommand(const std::string& word) {

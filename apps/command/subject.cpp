@@ -1,7 +1,5 @@
 #include "command/subject.h"
 
-#include <algorithm>
-
 #include "builder/builder.h"
 #include "engine/engine_file.h"
 #include "io/random_inputs.h"
@@ -10,14 +8,21 @@
 namespace tenon::command {
 namespace {
 
-void check_against_shapes(const std::vector<PortInfo>& ports, const std::vector<Tensor>& tensors,
-                          const NamedShapes& shapes) {
+/// Checked against the ports, and in their order, which is that of saved input_N.pb files.
+std::vector<NamedTensor> read_inputs(const std::vector<std::string>& sources,
+                                     const std::vector<PortInfo>& ports,
+                                     const NamedShapes& shapes) {
+  std::vector<NamedTensor> inputs;
+  for (Tensor& tensor : match_inputs(ports, read_tensors(sources, Side::Input, ports, shapes))) {
+    inputs.push_back({ports[inputs.size()].name, std::move(tensor)});
+  }
   for (const auto& [name, shape] : shapes) {
-    const Ints& actual = tensors[find_port(ports, name, "input")].shape();
+    const Ints& actual = inputs[find_port(ports, name, "input")].tensor.shape();
     if (actual == shape) continue;
     throw Error(text("input \"{}\" has shape {}, but --shapes says {}", name, actual, shape),
                 "leave out --shapes: the inputs have shapes of their own");
   }
+  return inputs;
 }
 
 }  // namespace
@@ -93,15 +98,10 @@ Job Subject::job(const std::vector<std::string>& sources, bool tune) const {
   Job job;
   if (sources.empty()) {
     job.engine = engine(tune);
-    job.inputs = draw_inputs(*job.engine);
+    job.inputs = inputs_for(*job.engine, sources);
   } else {
     const auto ports = stored_ ? input_ports(stored_->portable) : declared_inputs(*model());
-    job.inputs = read_tensors(sources, Side::Input, ports, options_.shapes);
-    check_against_shapes(ports, match_inputs(ports, job.inputs), options_.shapes);
-    // Numbered files are saved in this order.
-    std::ranges::sort(job.inputs, {}, [&](const NamedTensor& named) {
-      return find_port(ports, named.name, "input");
-    });
+    job.inputs = read_inputs(sources, ports, options_.shapes);
     const bool exact = model_ && options_.profile.empty();
     job.engine = exact ? build(profile_for(ports, job.inputs), tune) : engine(tune);
   }
@@ -111,7 +111,9 @@ Job Subject::job(const std::vector<std::string>& sources, bool tune) const {
   return job;
 }
 
-std::vector<NamedTensor> Subject::draw_inputs(const Engine& engine) const {
+std::vector<NamedTensor> Subject::inputs_for(const Engine& engine,
+                                             const std::vector<std::string>& sources) const {
+  if (!sources.empty()) return read_inputs(sources, engine.inputs(), options_.shapes);
   const std::vector<Ints> shapes = complete_shapes(engine.contents().portable, options_.shapes);
   std::vector<NamedTensor> inputs = random_inputs(engine.graph(), shapes, options_.seed);
   if (!inputs.empty()) {

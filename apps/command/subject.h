@@ -32,15 +32,16 @@ class Subject {
   PortableEngine portable() const;
   /// Loads the engine or builds the model. A build that is run just once need not `tune`.
   std::shared_ptr<const Engine> engine(bool tune) const;
-  /// Reads the inputs from `sources`; with none, they are random. A model that was given no shape
-  /// ranges is built for the inputs' exact shapes.
+  /// Reads the inputs from `sources`; with none, they are random.
+  std::vector<NamedTensor> inputs_for(const Engine& engine,
+                                      const std::vector<std::string>& sources) const;
+  /// Both of those. A model that was given no shape ranges is built for the inputs' exact shapes.
   Job job(const std::vector<std::string>& sources, bool tune) const;
 
  private:
   void refuse_build_flags() const;
   PortableEngine portable(Profile profile) const;
   std::shared_ptr<const Engine> build(Profile profile, bool tune) const;
-  std::vector<NamedTensor> draw_inputs(const Engine& engine) const;
 
   const Options& options_;
   Console& console_;

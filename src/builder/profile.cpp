@@ -12,7 +12,8 @@ namespace {
 PortAxis declared_axis(const std::string& word) {
   const std::optional<Ints> size = parse_sizes(word, "");
   if (size && size->size() == 1) return {"", {size->front(), size->front()}};
-  return {word.empty() || word.starts_with('-') ? "?" : word, kAnySize};
+  const bool is_unnamed = word.empty() || word == "None" || word.starts_with('-');
+  return {is_unnamed ? "?" : word, kAnySize};
 }
 
 const Ints* find_shape(const NamedShapes& shapes, const std::string& name) {

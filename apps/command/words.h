@@ -1,0 +1,32 @@
+// Reading single words of a command line.
+#pragma once
+
+#include <charconv>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace tenon::command {
+
+using Words = std::vector<std::string>;
+
+template <class T>
+T parse_number(std::string_view word, T least) {
+  T number{};
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+  if (error != std::errc{} || end != word.end() || !std::isfinite(number) || number < least) {
+    fail("\"{}\" is not a {}number of {} or more", word, std::is_integral_v<T> ? "whole " : "",
+         least);
+  }
+  return number;
+}
+
+/// "did you mean X? ", or nothing if no known word is near.
+inline std::string guess(const std::string& word, const Words& known) {
+  const Words near = near_misses(word, known);
+  return near.empty() ? "" : text("did you mean {}? ", near.front());
+}
+
+}  // namespace tenon::command

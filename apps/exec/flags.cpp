@@ -1,0 +1,193 @@
+#include "exec/flags.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "command/console.h"
+#include "io/shape_spec.h"
+
+namespace tenon::command {
+namespace {
+
+/// What the flags say, before the parts that depend on each other are settled.
+struct Line : ExecOptions {
+  std::string model;
+  std::string engine;
+  Words min;
+  Words opt;
+  Words max;
+  Words exact;
+};
+
+/// `a:a.bin,'b:0':b.bin` as `a=a.bin` and `b:0=b.bin`.
+void add_inputs(Line& line, std::string_view list) {
+  while (!list.empty()) {
+    const std::string_view entry = list.substr(0, list.find(','));
+    list.remove_prefix(std::min(list.size(), entry.size() + 1));
+    const size_t colon = entry.rfind(':');
+    if (colon == std::string_view::npos) fail("\"{}\" is not NAME:FILE", entry);
+    std::string name(entry.substr(0, colon));
+    std::erase(name, '\'');
+    line.inputs.push_back(text("{}={}", name, entry.substr(colon + 1)));
+  }
+}
+
+void set_once(std::string& place, const std::string& value) {
+  if (!place.empty()) throw Error("it is given more than once", "keep one");
+  place = value;
+}
+
+void require_first_profile(Line& /*line*/, const std::string& value) {
+  if (parse_number(value, 0) != 0) fail("a second optimization profile is not supported yet");
+}
+
+struct Flag {
+  /// Its spellings, the usual one first.
+  std::array<std::string_view, 3> names;
+  /// Empty for a flag that takes no value.
+  std::string_view value;
+  std::string_view help;
+  void (*apply)(Line&, const std::string&);
+  bool is_for_building = false;
+};
+
+using Word = const std::string&;
+
+constexpr auto kFlags = std::to_array<Flag>({
+    {{"--onnx"},
+     "FILE",
+     "The model to build",
+     [](Line& line, Word value) { set_once(line.model, value); }},
+    {{"--loadEngine"},
+     "FILE",
+     "The engine to run",
+     [](Line& line, Word value) { set_once(line.engine, value); }},
+    {{"--saveEngine"},
+     "FILE",
+     "Where to save the engine",
+     [](Line& line, Word value) { set_once(line.output, value); }},
+    {{"--fp16"},
+     "",
+     "Build in half precision",
+     [](Line& line, Word) { line.precision = Precision::Fp16; },
+     true},
+    {{"--noTF32"}, "", "Keep float32 exact, as Tenon always does", [](Line&, Word) {}},
+    {{"--minShapes"},
+     "SPEC",
+     "The smallest shapes",
+     [](Line& line, Word value) { line.min.push_back(value); },
+     true},
+    {{"--optShapes"},
+     "SPEC",
+     "The shapes to tune for",
+     [](Line& line, Word value) { line.opt.push_back(value); },
+     true},
+    {{"--maxShapes"},
+     "SPEC",
+     "The largest shapes",
+     [](Line& line, Word value) { line.max.push_back(value); },
+     true},
+    {{"--shapes"},
+     "SPEC",
+     "The shapes to run",
+     [](Line& line, Word value) { line.exact.push_back(value); }},
+    {{"--profile", "--useProfile"}, "0", "The one optimization profile", require_first_profile},
+    {{"--staticPlugins", "--plugins", "--dynamicPlugins"},
+     "LIB",
+     "A Tenon plugin library",
+     [](Line& line, Word value) { line.plugins.push_back(value); },
+     true},
+    {{"--device"},
+     "N",
+     "The GPU's number, or cpu (default: a GPU if there is one)",
+     [](Line& line, Word value) {
+       line.device = parse_device(
+           std::isdigit(static_cast<unsigned char>(value[0])) != 0 ? "cuda:" + value : value);
+     }},
+    {{"--loadInputs"},
+     "NAME:FILE,...",
+     "Inputs in .bin or .npy files (default: random)",
+     [](Line& line, Word value) { add_inputs(line, value); }},
+    {{"--skipInference", "--buildOnly"},
+     "",
+     "Stop after building",
+     [](Line& line, Word) { line.skip_inference = true; }},
+    {{"--warmUp"},
+     "MS",
+     "Untimed runs first (default: 200)",
+     [](Line& line, Word value) { line.timing.warm_up_seconds = parse_number(value, 0.0) / 1000; }},
+    {{"--duration"},
+     "SECONDS",
+     "The least time to run for (default: 3)",
+     [](Line& line, Word value) { line.timing.seconds = parse_number(value, 0.0); }},
+    {{"--iterations"},
+     "N",
+     "The least number of runs (default: 10)",
+     [](Line& line, Word value) { line.timing.iterations = parse_number<int64_t>(value, 1); }},
+    {{"--noDataTransfers"}, "", "Time without copies, as Tenon always does", [](Line&, Word) {}},
+    {{"--useCudaGraph"},
+     "",
+     "Launch through CUDA graphs, as Tenon always does",
+     [](Line&, Word) {}},
+    {{"--dumpProfile"}, "", "Time each step", [](Line& line, Word) { line.per_step = true; }},
+    {{"--separateProfileRun"},
+     "",
+     "Time the steps apart, as Tenon always does",
+     [](Line&, Word) {}},
+    {{"--dumpLayerInfo"}, "", "List the steps", [](Line& line, Word) { line.list_steps = true; }},
+    {{"--verbose"}, "", "Say more", [](Line& line, Word) { line.verbose = true; }},
+    {{"--help", "-h"}, "", "Print this", [](Line& line, Word) { line.help = true; }},
+});
+
+const Flag& find_flag(const std::string& name) {
+  Words known;
+  for (const Flag& flag : kFlags) {
+    if (!name.empty() && std::ranges::count(flag.names, name) != 0) return flag;
+    known.emplace_back(flag.names.front());
+  }
+  throw Error(text("tenon-exec does not support {}", name),
+              guess(name, known) + "`tenon-exec --help` lists the flags that it does");
+}
+
+void apply_word(Line& line, const std::string& word) {
+  const size_t equals = word.find('=');
+  const std::string name = word.substr(0, equals);
+  const std::string value = equals == std::string::npos ? "" : word.substr(equals + 1);
+  const Flag& flag = find_flag(name);
+  try {
+    if (flag.value.empty() && equals != std::string::npos) fail("it takes no value");
+    if (!flag.value.empty() && value.empty()) fail("write {}={}", name, flag.value);
+    flag.apply(line, value);
+  } catch (const Error& error) {
+    throw error.within(name);
+  }
+  if (flag.is_for_building) line.build_flags.push_back(name);
+}
+
+}  // namespace
+
+ExecOptions translate_flags(const Words& words) {
+  Line line;
+  line.timing.seconds = 3;
+  for (const std::string& word : words) apply_word(line, word);
+  if (!line.help && line.model.empty() == line.engine.empty()) {
+    throw Error("exactly one of --onnx and --loadEngine is needed", "see `tenon-exec --help`");
+  }
+  line.path = line.model + line.engine;
+  line.profile = {parse_shapes(line.min), parse_shapes(line.opt), parse_shapes(line.max)};
+  line.shapes = parse_shapes(line.exact);
+  return static_cast<ExecOptions&>(line);
+}
+
+void print_flags() {
+  Table table;
+  for (const Flag& flag : kFlags) {
+    table.push_back({text("{}{}{}", flag.names.front(), flag.value.empty() ? "" : "=", flag.value),
+                     std::string(flag.help)});
+  }
+  print_line("tenon-exec builds and times Tenon engines, taking these of trtexec's flags:");
+  print_table(table);
+}
+
+}  // namespace tenon::command
