@@ -33,7 +33,7 @@ class Grammar {
   void build() {
     subject("MODEL", "An ONNX file");
     app_.add_option("-o,--output", options_.output, "Where the engine goes")
-        ->type_name("ENGINE")
+        ->option_text("ENGINE")
         ->required();
     build_options();
     offline_options();
@@ -81,7 +81,8 @@ class Grammar {
     build_options();
     offline_options();
     app_.add_flag("--graph", options_.graph, "Print the portable graph's text instead")
-        ->excludes(json());
+        ->excludes(json()->option_text(" "))
+        ->option_text(" ");
   }
 
   void doctor() { json(); }
@@ -99,7 +100,7 @@ class Grammar {
       }
       return true;
     };
-    return app_.add_option(name, CLI::callback_t(guarded), help)->type_name(type)->take_all();
+    return app_.add_option(name, CLI::callback_t(guarded), help)->option_text(type)->take_all();
   }
 
   CLI::Option* value(const std::string& name, const char* type, const char* help,
@@ -127,7 +128,7 @@ class Grammar {
   CLI::Option* json() { return app_.add_flag("--json", options_.json, "Print one JSON object"); }
 
   void subject(const char* type, const char* help) {
-    app_.add_option("file", options_.path, help)->type_name(type)->required();
+    app_.add_option(type, options_.path, help)->option_text(" ")->required();
     value("--device", "D", "auto (the default), cpu, cuda or cuda:N",
           [&options = options_](const std::string& name) { options.device = parse_device(name); });
   }
@@ -304,6 +305,7 @@ std::optional<Invocation> parse_command_line(int count, const char* const* words
   CLI::App app("Tenon compiles ONNX models to fused engines, and runs them on GPUs and CPUs.",
                "tenon");
   app.allow_extras()->require_subcommand(1);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.get_formatter()->enable_footer_formatting(false);
   app.set_version_flag("--version", text("tenon {}", version()), "Print the version");
   const auto add_verbose = [&](CLI::App& to) {

@@ -1,4 +1,3 @@
-#include "base/parallel.h"
 #include "command/commands.h"
 #include "command/json.h"
 #include "engine/sections.h"
@@ -23,7 +22,6 @@ DeviceReport examine(DeviceKind kind) {
   DeviceReport report{.kind = kind};
   try {
     if (kind == DeviceKind::Cuda) report.facts = cuda_module().facts();
-    if (kind == DeviceKind::Cpu) report.facts = {{"cores", text("{}", available_cores())}};
     Device device = open_device({kind});
     report.present = true;
     report.facts.insert(report.facts.begin(), {"device", device.backend->description()});

@@ -50,13 +50,13 @@ Baseline compute_expected(const Options& options, const Subject& subject,
         "only the engine's own graph is compared, in the precision that it has; to compare with "
         "the original model, give it with --against");
     Baseline baseline = run_baseline(*job.engine, job.inputs);
-    baseline.description += " of the engine's own graph";
+    baseline.description = "the engine's own graph, " + baseline.description;
     return baseline;
   }
   const std::string& path = against ? options.against : options.path;
   try {
     Baseline baseline = run_baseline(*model, subject.plugins(), *job.engine, job.inputs);
-    baseline.description += " of " + path;
+    baseline.description = text("{}, {}", path, baseline.description);
     return baseline;
   } catch (const Error& error) {
     throw error.within(text("while computing the expected outputs from \"{}\"", path));

@@ -14,7 +14,7 @@ Baseline run_unfused(PortableEngine portable, const Engine& subject,
   const auto& [tested, cache] = subject.contents();
   const Precision precision = portable.precision;
   if (cache.device == DeviceKind::Cpu && !tested.fusion && tested.precision == precision) {
-    Baseline baseline{text("the reference evaluator in {}", precision), {}};
+    Baseline baseline{text("run in {} by the reference evaluator", precision), {}};
     const Graph& graph = portable.graph;
     for (Tensor& tensor : reference::evaluate(graph, match_inputs(input_ports(portable), inputs))) {
       baseline.outputs.push_back(
@@ -25,7 +25,7 @@ Baseline run_unfused(PortableEngine portable, const Engine& subject,
   portable.fusion = false;
   Context context(
       Engine::build(std::move(portable), open_device({DeviceKind::Cpu}), {.tune = false}));
-  return {text("an unfused {} run on the CPU", precision), context.run(inputs)};
+  return {text("run unfused in {} on the CPU", precision), context.run(inputs)};
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace tenon {
 
 struct Baseline {
-  /// For the report, such as "an unfused float32 run on the CPU".
+  /// For the report, such as "run unfused in fp32 on the CPU".
   std::string description;
   std::vector<NamedTensor> outputs;
 };
