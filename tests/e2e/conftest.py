@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from small_models import dense_model, dense_profile
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -93,3 +95,17 @@ def device(request):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """`small_models.dense_model`. Tests share the file, and must not change it."""
+    return dense_model(tmp_path_factory.mktemp("dense") / "model.onnx")
+
+
+@pytest.fixture(scope="session")
+def engine(tenon, model):
+    """That model built for the CPU, for batches of 1 to 8."""
+    path = model.with_suffix(".tenon")
+    tenon("build", model, "-o", path, "--device", "cpu", *dense_profile(min=1, opt=2, max=8))
+    return path
