@@ -1,0 +1,76 @@
+#include "onnx/fraction.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace tenon::importer {
+namespace {
+
+Fraction reduced(Expr numerator, Expr denominator) {
+  if (denominator == 1) return {numerator};
+  if (denominator.range().max < 0) return reduced(-numerator, -denominator);
+  if (mod(numerator, denominator) == 0) return {floor_div(numerator, denominator)};
+  int64_t common = 0;
+  for (const Expr part : {numerator, denominator}) {
+    for (const Term& term : part.terms()) common = std::gcd(common, term.coefficient);
+  }
+  if (!numerator.is_constant() && numerator.range().min >= 0 && mod(denominator, numerator) == 0) {
+    return {1, floor_div(denominator, numerator)};
+  }
+  return {floor_div(numerator, common), floor_div(denominator, common)};
+}
+
+}  // namespace
+
+std::optional<Fraction> to_fraction(double value) {
+  constexpr double kLargest = 0x1p40;
+  constexpr int64_t kLargestSimple = 1000;
+  constexpr int64_t kFinest = int64_t{1} << 32;
+  if (!(std::abs(value) <= kLargest)) return std::nullopt;
+  for (int64_t below = 1; below <= kFinest; below += below < 1024 ? 1 : below) {
+    const double scaled = value * static_cast<double>(below);
+    const double above = std::round(scaled);
+    const bool stands_for =
+        below <= kLargestSimple && static_cast<float>(above / static_cast<double>(below)) == value;
+    if (above == scaled || stands_for) return Fraction{static_cast<int64_t>(above), below};
+    if (std::abs(scaled) > kLargest) break;
+  }
+  return std::nullopt;
+}
+
+Fraction operator+(const Fraction& a, const Fraction& b) {
+  if (a.denominator == b.denominator) return reduced(a.numerator + b.numerator, a.denominator);
+  return reduced(a.numerator * b.denominator + b.numerator * a.denominator,
+                 a.denominator * b.denominator);
+}
+
+Fraction operator-(const Fraction& a, const Fraction& b) {
+  return a + Fraction{-b.numerator, b.denominator};
+}
+
+Fraction operator*(const Fraction& a, const Fraction& b) {
+  return reduced(a.numerator * b.numerator, a.denominator * b.denominator);
+}
+
+Fraction operator/(const Fraction& a, const Fraction& b) {
+  return reduced(a.numerator * b.denominator, a.denominator * b.numerator);
+}
+
+Expr rounded_down(const Fraction& a) {
+  return a.is_whole() ? a.numerator : floor_div(a.numerator, a.denominator);
+}
+
+Expr rounded_up(const Fraction& a) {
+  return a.is_whole() ? a.numerator : ceil_div(a.numerator, a.denominator);
+}
+
+Expr is_less(const Fraction& a, const Fraction& b) {
+  return less(a.numerator * b.denominator, b.numerator * a.denominator);
+}
+
+Fraction choose(Expr condition, const Fraction& then, const Fraction& otherwise) {
+  return {select(condition, then.numerator, otherwise.numerator),
+          select(condition, then.denominator, otherwise.denominator)};
+}
+
+}  // namespace tenon::importer

@@ -1,0 +1,93 @@
+#include "onnx/importer.h"
+
+#include "base/error.h"
+#include "ir/rewriter.h"
+#include "onnx/inputs.h"
+#include "onnx/translator.h"
+
+namespace tenon {
+namespace {
+
+using importer::Body;
+using importer::Declared;
+
+std::vector<DeclaredPort> summarize(const std::vector<Declared>& ports) {
+  std::vector<DeclaredPort> result;
+  for (const Declared& port : ports) {
+    result.push_back({port.name, port.dtype, std::nullopt});
+    if (port.shape) result.back().shape = importer::spelled(*port.shape);
+  }
+  return result;
+}
+
+void count_contents(const Body& body, ModelSummary& summary) {
+  const auto weigh = [&](const auto& held) {
+    const auto* tensor = std::get_if<Tensor>(&held);
+    if (tensor != nullptr) summary.weight_bytes += static_cast<int64_t>(tensor->bytes());
+  };
+  for (const importer::Initializer& initializer : body.initializers) weigh(initializer.value);
+  for (const importer::ModelNode& node : body.nodes) {
+    ++summary.operators[importer::qualified(node.domain, node.op)];
+    for (const auto& [name, attribute] : node.attributes) weigh(attribute);
+    for (const Body* subgraph : importer::subgraphs(node)) count_contents(*subgraph, summary);
+  }
+}
+
+/// What a model says of its outputs is a hint, and what its nodes compute is the truth.
+void compare_with_declaration(const Declared& output, const TensorType& type, Reporter& reporter) {
+  if (output.dtype && *output.dtype != type.dtype) {
+    reporter.warning(text("output \"{}\" is declared as {}, but its nodes give {}", output.name,
+                          *output.dtype, type.dtype));
+  }
+  if (!output.shape) return;
+  bool agrees = output.shape->size() == type.shape.size();
+  for (size_t axis = 0; agrees && axis < type.shape.size(); ++axis) {
+    const std::optional<int64_t> size = (*output.shape)[axis].size;
+    agrees = !size || type.shape[axis] == *size;
+  }
+  if (agrees) return;
+  reporter.warning(text("output \"{}\" is declared with shape {}, but its nodes give {}{}",
+                        output.name, importer::spelled(*output.shape), type.shape,
+                        static_sizes(type.shape) ? "" : ", which depends on a dynamic axis"));
+}
+
+}  // namespace
+
+struct OnnxModel::Contents {
+  std::string path;
+  importer::Model model;
+};
+
+OnnxModel::OnnxModel(const std::string& path)
+    : contents_(new Contents{path, importer::read_model(path)}) {}
+OnnxModel::OnnxModel(OnnxModel&&) noexcept = default;
+OnnxModel& OnnxModel::operator=(OnnxModel&&) noexcept = default;
+OnnxModel::~OnnxModel() = default;
+
+ModelSummary OnnxModel::summary() const {
+  const importer::Model& model = contents_->model;
+  ModelSummary summary{model.producer, model.ir_version, model.opsets,
+                       summarize(model.graph.inputs), summarize(model.graph.outputs)};
+  count_contents(model.graph, summary);
+  return summary;
+}
+
+std::vector<Unsupported> OnnxModel::check(const ImportOptions& options) const {
+  return importer::translate(contents_->model, options).findings;
+}
+
+Imported OnnxModel::import(const ImportOptions& options, Reporter& reporter) const {
+  auto [imported, findings] = importer::translate(contents_->model, options);
+  if (!findings.empty()) {
+    fail("model \"{}\" cannot be imported:\n\n{}", contents_->path, describe(findings));
+  }
+  Graph& graph = imported.graph;
+  graph = without_dead_code(graph);
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    compare_with_declaration(contents_->model.graph.outputs[i],
+                             graph.type(graph.outputs()[i].value), reporter);
+  }
+  return std::move(imported);
+}
+
+}  // namespace tenon

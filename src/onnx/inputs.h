@@ -1,0 +1,20 @@
+// The graph's inputs: their declared shapes and the profile become symbolic sizes.
+#pragma once
+
+#include "onnx/model.h"
+
+namespace tenon::importer {
+
+struct InputShapes {
+  /// One for each of the graph's inputs.
+  std::vector<Dims> shapes;
+  Bindings opt_sizes;
+};
+
+/// Throws if the profile does not fit the inputs.
+InputShapes input_shapes(const Body& graph, const Profile& profile);
+
+/// Per axis: a number, a name, or "?".
+Names spelled(const std::vector<DeclaredAxis>& shape);
+
+}  // namespace tenon::importer

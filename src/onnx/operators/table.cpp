@@ -1,0 +1,27 @@
+#include "onnx/operators/table.h"
+
+#include <algorithm>
+
+namespace tenon::importer {
+
+const Rows& operator_table() {
+  static const Rows kTable = [] {
+    Rows rows;
+    for (const auto family : {activation_rows, attention_rows, elementwise_rows, generator_rows,
+                              indexing_rows, matrix_rows, normalization_rows, reduction_rows,
+                              reshaping_rows, resize_rows, structure_rows, window_rows}) {
+      for (const Row& row : family()) rows.push_back(row);
+    }
+    std::ranges::sort(rows, {}, &Row::op);
+    return rows;
+  }();
+  return kTable;
+}
+
+const Row* find_row(std::string_view op) {
+  const Rows& rows = operator_table();
+  const auto found = std::ranges::lower_bound(rows, op, {}, &Row::op);
+  return found != rows.end() && found->op == op ? &*found : nullptr;
+}
+
+}  // namespace tenon::importer

@@ -1,0 +1,36 @@
+// The standard operators that have an importer. Each file of this folder holds one family, and ends
+// with that family's rows.
+#pragma once
+
+#include "onnx/call.h"
+
+namespace tenon::importer {
+
+struct Row {
+  std::string_view op;
+  /// Emits the node in terms of Graph operators, and gives its outputs.
+  Operands (*import)(Call& call);
+  /// What of the standard it leaves out. docs/operators.md repeats this, and a test compares them.
+  std::string_view limits = {};
+};
+
+using Rows = std::vector<Row>;
+
+/// Sorted by name.
+const Rows& operator_table();
+const Row* find_row(std::string_view op);
+
+Rows activation_rows();
+Rows attention_rows();
+Rows elementwise_rows();
+Rows generator_rows();
+Rows indexing_rows();
+Rows matrix_rows();
+Rows normalization_rows();
+Rows reduction_rows();
+Rows reshaping_rows();
+Rows resize_rows();
+Rows structure_rows();
+Rows window_rows();
+
+}  // namespace tenon::importer

@@ -1,0 +1,352 @@
+#include "onnx/translator.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "onnx/findings.h"
+#include "onnx/formula.h"
+#include "onnx/inputs.h"
+#include "onnx/operators/table.h"
+
+namespace tenon::importer {
+namespace {
+
+constexpr size_t kDeepestCall = 64;
+
+/// The tensors of one graph or function, and how its nodes are to be read.
+struct Scope {
+  const Opsets* opsets = nullptr;
+  /// The graph around a subgraph. A function sees nothing but its arguments.
+  const Scope* outer = nullptr;
+  /// Within a function: the call's attributes, and the model's node that it all stands for.
+  const Attributes* arguments = nullptr;
+  std::string origin;
+  /// What findings put before the names of its nodes.
+  std::string path;
+  /// The standard's definitions are no part of the model, so their failures are the caller's.
+  bool is_standard = false;
+  /// The functions whose calls it lies within.
+  std::vector<const Definition*> calls;
+  std::unordered_map<std::string, Operand> tensors;
+
+  Scope inner() const { return {opsets, this, arguments, origin, path, is_standard, calls}; }
+
+  const Operand* find(const std::string& name) const {
+    const auto found = tensors.find(name);
+    if (found != tensors.end()) return &found->second;
+    return outer != nullptr ? outer->find(name) : nullptr;
+  }
+
+  /// Scripts that add a custom node often leave its domain's import out.
+  int64_t opset(const std::string& domain) const {
+    const auto found = opsets->find(domain);
+    if (found == opsets->end() && domain.empty()) {
+      throw Refusal("the model imports no opset of the default domain",
+                    "add one to its opset_import: an operator's meaning depends on it");
+    }
+    return found != opsets->end() ? found->second : 1;
+  }
+};
+
+/// Thrown for an operator that nothing defines.
+struct Unknown : Refusal {
+  explicit Unknown(Unsupported found)
+      : Refusal(found.reason, found.remedy), near_misses(std::move(found.near_misses)) {}
+  Names near_misses;
+};
+
+ModelNode with_arguments(ModelNode node, const Attributes* arguments) {
+  Attributes resolved;
+  for (auto& [name, value] : node.attributes) {
+    const auto* reference = std::get_if<AttributeReference>(&value);
+    if (reference == nullptr || arguments == nullptr) {
+      resolved.emplace(name, std::move(value));
+    } else if (const auto given = arguments->find(reference->name); given != arguments->end()) {
+      resolved.emplace(name, given->second);
+    }
+  }
+  node.attributes = std::move(resolved);
+  return node;
+}
+
+void check_attribute_names(const ModelNode& node, const Names& known, std::string_view definer) {
+  for (const auto& [name, value] : node.attributes) {
+    if (std::ranges::count(known, name) != 0) continue;
+    throw Refusal(text("attribute \"{}\" is not one that {} gives it", name, definer),
+                  known.empty() ? "it takes no attributes" : text("it takes: {}", join(known)));
+  }
+}
+
+void check_output_count(const ModelNode& node, size_t most) {
+  if (node.outputs.size() <= most) return;
+  throw Refusal(text("it has at most {} output{}, and the node has {}", most, most == 1 ? "" : "s",
+                     node.outputs.size()));
+}
+
+std::optional<Schema> schema_of(const ModelNode& node, int64_t opset) {
+  if (node.domain.empty() && opset > newest_opset()) {
+    throw Refusal(text("opset {} is newer than Tenon knows", opset),
+                  text("export the model with opset {} or earlier", newest_opset()));
+  }
+  // ONNX Runtime's optimizers write this one into models of any opset.
+  if (node.op == "LayerNormalization") opset = std::max<int64_t>(opset, 17);
+  return find_schema(node.domain, node.op, opset);
+}
+
+class Translator {
+ public:
+  Translator(const Model& model, const ImportOptions& options)
+      : model_(&model), options_(&options), folder_(result_.imported.graph) {}
+
+  Translation run() && {
+    const Body& body = model_->graph;
+    InputShapes inputs = input_shapes(body, options_->profile);
+    result_.imported.opt_sizes = std::move(inputs.opt_sizes);
+    Scope scope{&model_->opsets};
+    for (size_t i = 0; i < body.inputs.size(); ++i) {
+      scope.tensors[body.inputs[i].name] = add_input(body.inputs[i], inputs.shapes[i]);
+    }
+    if (body.outputs.empty()) throw Error("the model has no outputs", "mark a tensor as an output");
+    const Operands outputs = import_body(body, scope);
+    for (size_t i = 0; i < outputs.size(); ++i) add_output(body.outputs[i].name, outputs[i]);
+    return std::move(result_);
+  }
+
+ private:
+  Graph& graph() { return result_.imported.graph; }
+
+  void refuse_port(const char* role, const std::string& name, const std::string& what) {
+    add_finding(result_.findings, {role,
+                                   "",
+                                   {name},
+                                   text("it is {}", what),
+                                   {},
+                                   "inputs and outputs must be tensors of numbers or bools"});
+  }
+
+  Operand add_input(const Declared& input, const Dims& shape) {
+    if (input.dtype) return graph().add_input(input.name, {*input.dtype, shape});
+    refuse_port("graph input", input.name, input.other_type);
+    return guess({});
+  }
+
+  void add_output(const std::string& name, const Operand& output) {
+    if (output.is_guess) return;
+    if (output.kind == Operand::Kind::Tensor) return graph().add_output(name, output.value);
+    refuse_port("graph output", name,
+                output.unreadable != nullptr             ? output.unreadable->what
+                : output.kind == Operand::Kind::Sequence ? "a sequence"
+                                                         : "an empty optional");
+  }
+
+  /// Most operators give something like their first input.
+  Operand guess(const Operands& inputs) {
+    const auto first = std::ranges::find(inputs, Operand::Kind::Tensor, &Operand::kind);
+    Operand stand_in = first != inputs.end() ? *first : graph().add(op::Input{}, {});
+    stand_in.is_guess = true;
+    return stand_in;
+  }
+
+  void bind(Scope& scope, const std::string& name, const Operand& operand) {
+    scope.tensors[name] = operand;
+    const bool is_models = scope.origin.empty() && operand.kind == Operand::Kind::Tensor;
+    if (is_models && graph().node(operand.value).name.empty())
+      graph().set_name(operand.value, name);
+  }
+
+  static Operand look_up(const Scope& scope, const std::string& name, const std::string& reader) {
+    if (const Operand* found = scope.find(name)) return *found;
+    throw Error(
+        text("{} tensor \"{}\", which no input, initializer or node provides", reader, name),
+        "the model is malformed: if it was edited, a node was removed or renamed");
+  }
+
+  Operands import_body(const Body& body, Scope& scope) {
+    for (const auto& [name, value] : body.initializers) {
+      const auto* tensor = std::get_if<Tensor>(&value);
+      Operand operand = tensor != nullptr ? graph().add(op::Constant{*tensor}, {}) : Operand();
+      operand.unreadable = std::get_if<Unreadable>(&value);
+      bind(scope, name, operand);
+    }
+    for (const ModelNode& node : body.nodes)
+      import_node(with_arguments(node, scope.arguments), scope);
+    Operands outputs;
+    for (const Declared& output : body.outputs) {
+      outputs.push_back(look_up(scope, output.name, "an output is"));
+    }
+    return outputs;
+  }
+
+  void import_node(const ModelNode& node, Scope& scope) {
+    const std::string reader = text("node \"{}{}\" ({}) reads", scope.path, node.name, node.op);
+    Operands inputs;
+    for (const std::string& name : node.inputs) {
+      inputs.push_back(name.empty() ? Operand() : look_up(scope, name, reader));
+    }
+    const bool guessing = std::ranges::any_of(inputs, &Operand::is_guess);
+    Operands outputs;
+    try {
+      outputs = dispatch(node, inputs, scope);
+    } catch (const Error& error) {
+      if (scope.is_standard) throw error.within(text("its definition's {}", node.op));
+      // A stand-in may well have the wrong type or shape, which is no fault of this node.
+      if (!guessing || dynamic_cast<const Refusal*>(&error) != nullptr) report(node, scope, error);
+      survey_subgraphs(node, scope);
+      outputs.assign(node.outputs.size(), guess(inputs));
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].empty()) continue;
+      outputs[i].is_guess |= guessing;
+      bind(scope, node.outputs[i], outputs[i]);
+    }
+  }
+
+  void report(const ModelNode& node, const Scope& scope, const Error& error) {
+    const std::string name = scope.path + node.name;
+    if (error.fault() == Fault::Internal)
+      throw error.within(text("node \"{}\" ({})", name, node.op));
+    const auto* unknown = dynamic_cast<const Unknown*>(&error);
+    add_finding(result_.findings, {node.op,
+                                   node.domain,
+                                   {name},
+                                   error.what(),
+                                   unknown != nullptr ? unknown->near_misses : Names(),
+                                   error.remedy()});
+  }
+
+  /// Looks for more findings in the subgraphs of a node that failed.
+  void survey_subgraphs(const ModelNode& node, const Scope& scope) {
+    for (const Body* body : subgraphs(node)) {
+      Scope inner = scope.inner();
+      for (const Declared& input : body->inputs) inner.tensors[input.name] = guess({});
+      for (const std::string& name : body->captures) {
+        if (const Operand* captured = scope.find(name)) inner.tensors[name] = guess({*captured});
+      }
+      import_body(*body, inner);
+    }
+  }
+
+  Operands dispatch(const ModelNode& node, const Operands& inputs, const Scope& scope) {
+    const int64_t opset = scope.opset(node.domain);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].unreadable == nullptr) continue;
+      throw Refusal(text("input {} is {}, which is not supported", i, inputs[i].unreadable->what));
+    }
+    if (scope.is_standard) return import_standard(node, inputs, opset, scope);
+    if (const PluginOperator* plugin = find_plugin(node, opset)) {
+      return import_plugin(*plugin, node, inputs, scope);
+    }
+    for (const Definition& function : model_->functions) {
+      if (function.domain != node.domain || function.name != node.op) continue;
+      if (function.overload != node.overload) continue;
+      check_attribute_names(node, function.attributes, "the model's function");
+      return call_function(function, node, inputs, scope, false);
+    }
+    return import_standard(node, inputs, opset, scope);
+  }
+
+  const PluginOperator* find_plugin(const ModelNode& node, int64_t opset) const {
+    if (options_->plugins == nullptr) return nullptr;
+    const auto versions = options_->plugins->versions(node.domain, node.op);
+    if (versions.empty()) return nullptr;
+    // Only a plugin that names the standard's domain replaces one of the standard's operators.
+    if (versions[0]->domain != node.domain && find_schema(node.domain, node.op, opset))
+      return nullptr;
+    return &choose_version(versions, node, opset);
+  }
+
+  Operands import_plugin(const PluginOperator& plugin, const ModelNode& node,
+                         const Operands& inputs, const Scope& scope) {
+    std::vector<PluginUse>& uses = result_.imported.plugins;
+    const bool is_listed = std::ranges::any_of(uses, [&](const PluginUse& use) {
+      return use.domain == node.domain && use.name == node.op && use.version == plugin.version;
+    });
+    if (!is_listed) uses.push_back({node.domain, node.op, plugin.version});
+    return expand_formula(plugin, node, inputs, graph(),
+                          [&](const ModelNode& part, const Operands& operands, int64_t opset) {
+                            return import_standard(part, operands, opset, scope);
+                          });
+  }
+
+  Operands import_standard(const ModelNode& node, const Operands& inputs, int64_t opset,
+                           const Scope& scope) {
+    const std::optional<Schema> schema = schema_of(node, opset);
+    const Row* row = node.domain.empty() ? find_row(node.op) : nullptr;
+    if (!schema || (row == nullptr && !schema->has_definition)) {
+      throw Unknown(unknown_operator(node, opset, options_->plugins));
+    }
+    check_input_count(inputs.size(), schema->least_inputs, schema->most_inputs);
+    check_output_count(node, schema->most_outputs);
+    check_attribute_names(node, schema->attributes, text("opset {}", opset));
+    if (row == nullptr)
+      return call_function(define(node, inputs, opset), node, inputs, scope, true);
+
+    Call call(graph(), folder_, node, inputs, *schema, opset);
+    call.origins = {scope.origin.empty() ? node.name : scope.origin};
+    call.inline_subgraph = [&](const Body& body) {
+      Scope inner = scope.inner();
+      return import_body(body, inner);
+    };
+    Operands outputs = row->import(call);
+    call.finish(outputs);
+    for (Operand& output : outputs) {
+      if (output.kind == Operand::Kind::Tensor) output.value = folder_.simplest(call, output.value);
+    }
+    return outputs;
+  }
+
+  Definition define(const ModelNode& node, const Operands& inputs, int64_t opset) {
+    std::vector<std::optional<TensorType>> types;
+    for (const Operand& input : inputs) {
+      if (input.kind == Operand::Kind::Sequence) fail("it is not implemented for sequences");
+      const bool is_given = input.kind == Operand::Kind::Tensor;
+      types.push_back(is_given ? std::optional(graph().type(input.value)) : std::nullopt);
+    }
+    try {
+      return standard_definition(node, opset, types);
+    } catch (const Error& error) {
+      throw error.within("the standard's definition of it fails");
+    }
+  }
+
+  Operands call_function(const Definition& function, const ModelNode& node, const Operands& inputs,
+                         const Scope& caller, bool is_standard) {
+    if (caller.calls.size() >= kDeepestCall || std::ranges::count(caller.calls, &function) != 0) {
+      throw Refusal("the function calls itself, or its calls nest too deeply");
+    }
+    const Body& body = function.body;
+    check_input_count(inputs.size(), 0, body.inputs.size());
+    if (!is_standard) check_output_count(node, body.outputs.size());
+    Attributes arguments = node.attributes;
+    arguments.insert(function.defaults.begin(), function.defaults.end());
+    Opsets opsets = function.opsets;
+    opsets.insert(model_->opsets.begin(), model_->opsets.end());
+    Scope scope{&opsets,
+                nullptr,
+                &arguments,
+                caller.origin.empty() ? node.name : caller.origin,
+                caller.path + node.name + "/",
+                is_standard,
+                caller.calls};
+    scope.calls.push_back(&function);
+    for (size_t i = 0; i < body.inputs.size(); ++i) {
+      scope.tensors[body.inputs[i].name] = i < inputs.size() ? inputs[i] : Operand();
+    }
+    Operands outputs = import_body(body, scope);
+    outputs.resize(node.outputs.size());
+    return outputs;
+  }
+
+  const Model* model_;
+  const ImportOptions* options_;
+  Translation result_;
+  Folder folder_;
+};
+
+}  // namespace
+
+Translation translate(const Model& model, const ImportOptions& options) {
+  return Translator(model, options).run();
+}
+
+}  // namespace tenon::importer

@@ -1,0 +1,18 @@
+// Walks a model's graphs and functions, and hands each node to whatever defines its operator.
+#pragma once
+
+#include "onnx/model.h"
+
+namespace tenon::importer {
+
+struct Translation {
+  /// Meaningless if there are findings.
+  Imported imported;
+  std::vector<Unsupported> findings;
+};
+
+/// A node that fails becomes a finding, and the walk goes on. Throws for what is wrong with the
+/// model as a whole, or with the profile.
+Translation translate(const Model& model, const ImportOptions& options);
+
+}  // namespace tenon::importer

@@ -1,0 +1,1 @@
+tenon_module(plugin LINKS ${CMAKE_DL_LIBS})
