@@ -10,7 +10,7 @@ namespace {
 using Engine = Tiling::Engine;
 
 constexpr int kSlabDepth = 64;
-constexpr size_t kMostOffered = 8;
+constexpr size_t kMostOffered = 6;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -28,10 +28,11 @@ struct Sizes {
 
 /// In clock cycles of the busiest multiprocessor.
 double estimated_time(const Tiling& tiling, const Sizes& sizes, const Gpu& gpu) {
-  constexpr double kBytesPerCycle = 40;
+  constexpr double kBytesPerCycle = 64;
   constexpr double kSlabOverhead = 100;
   constexpr double kBlockOverhead = 300;
-  constexpr double kClusterOverhead = 900;
+  constexpr double kOverheadPerSplit = 250;
+  constexpr double kExchangedPerCycle = 4;
   constexpr double kFinishedPerCycle = 8;
   const double products_per_cycle =
       tiling.engine == Engine::Scalar ? 90 : (tiling.engine == Engine::Warps ? 1500 : 3000);
@@ -39,9 +40,10 @@ double estimated_time(const Tiling& tiling, const Sizes& sizes, const Gpu& gpu) 
   const double slab = area * kSlabDepth / products_per_cycle + kSlabOverhead +
                       (tiling.rows + tiling.columns) * kSlabDepth * 2 / kBytesPerCycle *
                           (tiling.engine == Engine::Scalar ? 4 : 1);
-  const double block = static_cast<double>(divide_up(sizes.slabs, tiling.splits)) * slab +
-                       area / kFinishedPerCycle + kBlockOverhead +
-                       (tiling.splits > 1 ? kClusterOverhead : 0);
+  const double block =
+      static_cast<double>(divide_up(sizes.slabs, tiling.splits)) * slab + area / kFinishedPerCycle +
+      kBlockOverhead +
+      (tiling.splits > 1 ? tiling.splits * kOverheadPerSplit + area / kExchangedPerCycle : 0);
   return static_cast<double>(divide_up(sizes.blocks(tiling), gpu.multiprocessors)) * block;
 }
 
