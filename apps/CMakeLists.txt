@@ -1,7 +1,3 @@
-if(NOT TARGET tenon_onnx)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
