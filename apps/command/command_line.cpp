@@ -343,6 +343,10 @@ std::optional<Invocation> parse_command_line(int count, const char* const* words
   } catch (const CLI::ParseError& error) {
     refuse_extras(app);
     throw Error(error.what(), see_help(app));
+  } catch (const Error& error) {
+    // A second profile shows first as an input with two shapes.
+    refuse_second_profile(*app.get_subcommands().front());
+    throw Error(error.what(), error.remedy().empty() ? see_help(app) : error.remedy());
   }
   refuse_extras(app);
   finish(invocation.options, *app.get_subcommands().front());
