@@ -9,7 +9,7 @@ namespace {
 
 // An exponential for each element is cheap beside a sum this deep, and on a result this small it
 // is cheaper than another step.
-constexpr int64_t kDeepSum = 128;
+constexpr int64_t kDeepSum = 512;
 constexpr int64_t kSmallResult = 1 << 16;
 
 /// Collects where a primitive's arguments lie.
