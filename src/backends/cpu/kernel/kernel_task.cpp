@@ -4,12 +4,15 @@
 #include "backends/cpu/loops/vector_loops.h"
 #include "backends/cpu/system.h"
 #include "base/error.h"
+#include "fusion/split_reduction.h"
 
 namespace tenon::cpu {
 namespace {
 
 /// Elements times instructions. Less work than this is done before other threads would wake.
 constexpr double kParallelWork = 1 << 16;
+/// A long reduction to few results has this many parts, whatever the number of threads.
+constexpr int64_t kChunks = 16;
 
 bool has_empty_axis(const std::vector<Axis>& axes, const Bindings& sizes) {
   return std::ranges::any_of(axes,
@@ -37,6 +40,12 @@ void guard_empty_gathers(Kernel& kernel, const Bindings& sizes) {
   }
 }
 
+int64_t tile_count(const std::vector<Counter>& counters) {
+  int64_t tiles = 1;
+  for (const Counter& counter : counters) tiles *= counter.tiles();
+  return tiles;
+}
+
 double work_of(const Kernel& kernel) {
   double work = 1;
   for (const Instruction& instruction : kernel.body) {
@@ -46,6 +55,23 @@ double work_of(const Kernel& kernel) {
     for (const Axis& axis : *axes) work *= static_cast<double>(axis.extent.value());
   }
   return work;
+}
+
+bool is_worth_splitting(const Kernel& kernel, const Bytecode& bytecode) {
+  constexpr int64_t kLongPass = 256;
+  return tile_count(bytecode.parallel) < kChunks / 2 && tile_count(bytecode.reduce) >= kLongPass &&
+         kernel.reduce.front().extent.value() >= kChunks;
+}
+
+Action threaded(const Kernel& kernel, Bytecode bytecode, Preparation& preparation) {
+  preparation.need_local(bytecode.local_bytes);
+  const int64_t tiles = tile_count(bytecode.parallel);
+  const int threads = work_of(kernel) < kParallelWork ? 1 : preparation.threads;
+  return [bytecode = std::move(bytecode), tiles, threads](const Machine& machine) {
+    split_work(threads, tiles, [&](int thread, int64_t begin, int64_t end) {
+      interpret(bytecode, machine, thread, begin, end);
+    });
+  };
 }
 
 class KernelTask : public CompiledTask {
@@ -72,14 +98,20 @@ Action prepare_kernel(const Kernel& symbolic, Preparation& preparation) {
   kernel = normalized(with_expressions(std::move(kernel), [&](Expr e) { return sizes.apply(e); }));
 
   Bytecode bytecode = translate(kernel);
-  preparation.need_local(bytecode.local_bytes);
-  int64_t tiles = 1;
-  for (const Counter& counter : bytecode.parallel) tiles *= counter.tiles();
-  const int threads = work_of(kernel) < kParallelWork ? 1 : preparation.threads;
-  return [bytecode = std::move(bytecode), tiles, threads](const Machine& machine) {
-    split_work(threads, tiles, [&](int thread, int64_t begin, int64_t end) {
-      interpret(bytecode, machine, thread, begin, end);
-    });
+  const auto split = is_worth_splitting(kernel, bytecode)
+                         ? split_reduction(kernel, kChunks, preparation.workspace)
+                         : std::nullopt;
+  if (!split) return threaded(kernel, std::move(bytecode), preparation);
+
+  // Only a task of its own reduces, so the partial results are first in the workspace.
+  TENON_ASSERT(preparation.workspace_bytes == 0);
+  preparation.reserve(split->scratch_elements.value() * byte_size(split->scratch_type));
+  Step parts;
+  for (const Kernel& part : split->kernels) {
+    parts.push_back(threaded(part, translate(part), preparation));
+  }
+  return [parts = std::move(parts)](const Machine& machine) {
+    for (const Action& part : parts) part(machine);
   };
 }
 
