@@ -236,6 +236,12 @@ Value Call::clamp(Value x, Value low, Value high) {
   return map(Function::Min, {map(Function::Max, {x, low}), high});
 }
 
+Value Call::saturated(Value x, DType to) {
+  return cast(clamp(x, scalar(dtype(x), Scalar::lowest(to).to_double()),
+                    scalar(dtype(x), Scalar::highest(to).to_double())),
+              to);
+}
+
 Value Call::concat(const Values& parts, int64_t axis) {
   return parts.size() == 1 ? parts.front() : add(op::Concat{axis}, parts);
 }

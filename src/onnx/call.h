@@ -105,6 +105,8 @@ class Call : public Emitter {
   Value positions(Expr length, int64_t axis, int64_t rank);
   Value index(Expr size) { return size_as(DType::I64, size); }
   Value clamp(Value x, Value low, Value high);
+  /// Casts a float to an integer type, clamping it to that type's range.
+  Value saturated(Value x, DType to);
   Value concat(const Values& parts, int64_t axis);
   /// NumPy's take: `axis` of `data` is replaced by the axes of `indices`.
   Value take(Value data, Value indices, int64_t axis);

@@ -14,6 +14,8 @@ using enum Function;
 /// Shapes, axes and pads are far smaller than these. Larger constants are left to the passes.
 constexpr int64_t kMostConstants = 1024;
 constexpr int64_t kMostSizes = 64;
+/// With a larger denominator, the numerator could overflow at run time.
+constexpr int64_t kFinest = int64_t{1} << 32;
 
 std::optional<Fractions> to_fractions(const Tensor& tensor) {
   if (tensor.size() > kMostConstants) return std::nullopt;
@@ -105,7 +107,7 @@ class Arithmetic {
 
   /// Whether the node's type holds `a` without wrapping. Sizes are taken to fit 32 bits.
   bool holds(const Fraction& a) const {
-    if (is_half(dtype())) return false;
+    if (is_half(dtype()) || a.denominator.constant().value_or(1) > kFinest) return false;
     if (!is_integer(dtype()) || dtype() == DType::I64) return true;
     const Range range = a.numerator.range();
     if (dtype() == DType::I32 && !a.is_constant()) return true;
@@ -196,6 +198,23 @@ Folded fold_reduction(const Arithmetic& arithmetic, const Node& node, const Frac
   return {total};
 }
 
+std::optional<Fractions> fold_arithmetic(const Arithmetic& arithmetic, const Node& node,
+                                         const std::vector<Fractions>& operands) {
+  Folded folded;
+  try {
+    folded = node.is<op::Reduce>() ? fold_reduction(arithmetic, node, operands[0])
+                                   : fold_elementwise(arithmetic, node, operands);
+  } catch (const Error&) {
+    return std::nullopt;  // An exact form that overflows is left to be computed at run time.
+  }
+  Fractions result;
+  for (const auto& element : folded) {
+    if (!element || !arithmetic.holds(*element)) return std::nullopt;
+    result.push_back(*element);
+  }
+  return result;
+}
+
 }  // namespace
 
 std::optional<Tensor> Folder::constant(Value value) {
@@ -234,6 +253,7 @@ const Folder::Known& Folder::known(Value value) {
 Folder::Known Folder::fold(const Node& node) {
   if (const auto* constant = node.as<op::Constant>()) return constant->value;
   const std::optional<Ints> shape = static_sizes(node.type.shape);
+  if (shape && element_count(*shape) == 0) return Tensor(node.type.dtype, *shape);
   if (node.is<op::Input>() || !shape || element_count(*shape) > kMostConstants) return {};
   if (const std::optional<Tensor> tensor = fold_constants(node)) return *tensor;
   if (element_count(*shape) > kMostSizes) return {};
@@ -278,14 +298,32 @@ std::optional<Fractions> Folder::fold_sizes(const Node& node) {
     if (!operand) return std::nullopt;
     operands.push_back(std::move(*operand));
   }
-  const Arithmetic arithmetic(*graph_, node);
-  Fractions result;
-  for (const auto& element : node.is<op::Reduce>() ? fold_reduction(arithmetic, node, operands[0])
-                                                   : fold_elementwise(arithmetic, node, operands)) {
-    if (!element || !arithmetic.holds(*element)) return std::nullopt;
-    result.push_back(*element);
+  if (const std::optional<Fractions> floors = fold_rounded_product(node)) operands = {*floors};
+  return fold_arithmetic(Arithmetic(*graph_, node), node, operands);
+}
+
+/// For a node that rounds a float32 `size * scale` down: the whole numbers that come of it, which
+/// the rounding of the product can make one less than the exact ratio's.
+std::optional<Fractions> Folder::fold_rounded_product(const Node& node) {
+  const bool rounds = node.operation == Operator(op::Map{Floor}) ||
+                      (node.is<op::Cast>() && is_integer(node.type.dtype));
+  const Node& product = graph_->node(node.inputs[0]);
+  if (!rounds || product.operation != Operator(op::Map{Mul}) || product.type.dtype != DType::F32) {
+    return std::nullopt;
   }
-  return result;
+  const bool scale_is_first = constant(product.inputs[0]).has_value();
+  std::optional<Fractions> sizes = contents(product.inputs[scale_is_first ? 1 : 0]);
+  const std::optional<Fractions> scales = contents(product.inputs[scale_is_first ? 0 : 1]);
+  if (!sizes || !scales) return std::nullopt;
+  for (size_t i = 0; i < sizes->size(); ++i) {
+    Fraction& size = (*sizes)[i];
+    const Fraction& scale = (*scales)[i];
+    if (!size.is_whole() || size.numerator.range().min < 0 || scale.numerator.range().min <= 0) {
+      return std::nullopt;
+    }
+    size = {scaled_size(size.numerator, scale)};
+  }
+  return sizes;
 }
 
 /// Has the evaluator move the elements' positions, and then looks the elements up.

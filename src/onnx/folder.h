@@ -25,6 +25,7 @@ class Folder {
   Known fold(const Node& node);
   std::optional<Tensor> fold_constants(const Node& node);
   std::optional<Fractions> fold_sizes(const Node& node);
+  std::optional<Fractions> fold_rounded_product(const Node& node);
   std::optional<Fractions> fold_movement(const Node& node);
 
   Graph* graph_;

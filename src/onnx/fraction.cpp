@@ -1,5 +1,7 @@
 #include "onnx/fraction.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -62,6 +64,32 @@ Expr rounded_down(const Fraction& a) {
 
 Expr rounded_up(const Fraction& a) {
   return a.is_whole() ? a.numerator : ceil_div(a.numerator, a.denominator);
+}
+
+/// Where the simple ratio gives another result, this adds half a unit in the product's last place.
+Expr scaled_size(Expr size, const Fraction& scale) {
+  const Expr simple = rounded_down(Fraction{size} * scale);
+  if (!scale.is_constant() || std::has_single_bit<uint64_t>(scale.denominator.value()))
+    return simple;
+  const int64_t above = scale.numerator.value();
+  const int64_t below = scale.denominator.value();
+  const auto factor = static_cast<float>(static_cast<double>(above) / static_cast<double>(below));
+  constexpr int64_t kLongestTried = 1 << 16;
+  const int64_t longest = std::min(size.range().max, kLongestTried);
+  bool agrees = true;
+  for (int64_t n = std::max<int64_t>(size.range().min, 0); n <= longest && agrees; ++n) {
+    agrees = static_cast<int64_t>(static_cast<float>(n) * factor) == n * above / below;
+  }
+  if (agrees) return simple;
+  constexpr int kDigits = std::numeric_limits<float>::digits;
+  const int shift = kDigits - 1 - std::ilogb(factor);
+  const auto mantissa = static_cast<int64_t>(std::ldexp(factor, shift));
+  Expr exact = size * mantissa;
+  for (int bit = kDigits; (int64_t{1} << bit) <= longest * mantissa; ++bit) {
+    const Expr reaches = less_equal(ceil_div(int64_t{1} << bit, mantissa), size);
+    exact = exact + reaches * (int64_t{1} << std::max(bit - kDigits - 1, 0));
+  }
+  return floor_div(exact, int64_t{1} << shift);
 }
 
 Expr is_less(const Fraction& a, const Fraction& b) {

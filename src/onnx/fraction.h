@@ -28,6 +28,8 @@ Fraction operator*(const Fraction& a, const Fraction& b);
 Fraction operator/(const Fraction& a, const Fraction& b);
 Expr rounded_down(const Fraction& a);
 Expr rounded_up(const Fraction& a);
+/// `floor(size * scale)` as float32 arithmetic gives it, for a positive scale.
+Expr scaled_size(Expr size, const Fraction& scale);
 /// A condition.
 Expr is_less(const Fraction& a, const Fraction& b);
 Fraction choose(Expr condition, const Fraction& then, const Fraction& otherwise);

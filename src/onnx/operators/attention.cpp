@@ -36,51 +36,40 @@ Value repeat_heads(Call& call, Value x, Expr heads) {
   return call.reshape(spread, {s[0], heads, s[2], s[3]});
 }
 
-/// What is added to the scores, gathered from masks of several kinds.
-class Bias {
- public:
-  Bias(Call& call, DType dtype) : call_(&call), dtype_(dtype) {}
+Value hidden_unless(Call& call, Value visible, Value bias) {
+  return call.map(Select, {visible, bias, call.scalar(call.dtype(bias), kMasked)});
+}
 
-  std::optional<Value> value;
+/// From opset 24, a mask may be shorter than the keys, and hides the rest.
+Value mask_as_bias(Call& call, Value mask, DType dtype, Expr keys) {
+  const Value bias = call.dtype(mask) == DType::Bool
+                         ? hidden_unless(call, mask, call.scalar(dtype, 0))
+                         : call.cast(mask, dtype);
+  const Dims shape = call.shape(mask);
+  if (call.opset() < 24 || shape.empty() || shape.back() == keys) return bias;
+  call.require(less_equal(shape.back(), keys), "the mask has {} columns for {} keys",
+               {shape.back(), keys});
+  op::Pad pad{Dims(shape.size(), 0), Dims(shape.size(), 0)};
+  pad.after.back() = keys - shape.back();
+  return call.add(pad, {bias, call.scalar(dtype, kMasked)});
+}
 
-  void allow(Value visible) {
-    const Value kept = value.value_or(call_->scalar(dtype_, 0));
-    value = call_->map(Select, {visible, kept, call_->scalar(dtype_, kMasked)});
-  }
-
-  /// From opset 24, a mask may be shorter than the keys, and hides the rest.
-  void start_from(Value mask, Expr keys) {
-    if (call_->dtype(mask) == DType::Bool) {
-      allow(mask);
-    } else {
-      value = call_->cast(mask, dtype_);
-    }
-    const Dims shape = call_->shape(mask);
-    if (call_->opset() < 24 || shape.empty() || shape.back() == keys) return;
-    op::Pad pad{Dims(shape.size(), 0), Dims(shape.size(), 0)};
-    pad.after.back() = keys - shape.back();
-    call_->require(less_equal(shape.back(), keys), "the mask has {} columns for {} keys",
-                   {shape.back(), keys});
-    value = call_->add(pad, {*value, call_->scalar(dtype_, kMasked)});
-  }
-
- private:
-  Call* call_;
-  DType dtype_;
-};
-
-/// `causal_after` is the number of cached keys, where causality has to be part of the bias.
+/// What is added to the scores. `causal_after` is the number of cached keys, where causality has
+/// to be part of that.
 std::optional<Value> attention_bias(Call& call, DType dtype, const Dims& scores,
                                     std::optional<Expr> causal_after) {
-  Bias bias(call, dtype);
-  if (call.has_input(3)) bias.start_from(call.input_of_rank(3, 0, 4), scores[3]);
+  if (!call.has_input(3) && !call.has_input(6) && !causal_after) return std::nullopt;
+  Value bias = call.has_input(3) ? mask_as_bias(call, call.input_of_rank(3, 0, 4), dtype, scores[3])
+                                 : call.scalar(dtype, 0);
   const Value key = call.positions(scores[3], 3, 4);
   if (causal_after) {
     const Value last = call.map(Add, {call.positions(scores[2], 2, 4), call.index(*causal_after)});
-    bias.allow(call.map(LessEqual, {key, last}));
+    bias = hidden_unless(call, call.map(LessEqual, {key, last}), bias);
   }
-  if (call.has_input(6)) bias.allow(call.map(Less, {key, call.aligned(call.input(6), 0, 4)}));
-  return bias.value ? std::optional(call.broadcast(*bias.value, scores)) : std::nullopt;
+  if (call.has_input(6)) {
+    bias = hidden_unless(call, call.map(Less, {key, call.aligned(call.input(6), 0, 4)}), bias);
+  }
+  return call.broadcast(bias, scores);
 }
 
 /// For what the composite cannot do. Gives the output, and the scores at the requested stage.

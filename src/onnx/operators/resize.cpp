@@ -1,9 +1,9 @@
 // Resize and Upsample, one axis at a time. Source coordinates are exact ratios of integers, so no
 // device and no precision can round them to another pixel.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
+#include "onnx/operators/sampling.h"
 #include "onnx/operators/table.h"
 
 namespace tenon::importer {
@@ -104,23 +104,6 @@ Value nearest(Call& call, Value x, const Axis& axis, Line line, std::string_view
   return call.take(x, within(call, indices, axis.from), axis.index);
 }
 
-/// The weight of a sample at `distance`, which is not negative.
-Value filter(Call& call, Value distance, const Settings& settings) {
-  const Value zero = call.scalar(DType::F64, 0);
-  if (settings.mode != "cubic")
-    return call.map(Max, {call.map(Add, call.map(Neg, {distance}), 1), zero});
-  const auto polynomial = [&](std::initializer_list<double> coefficients) {
-    Value sum = zero;
-    for (const double next : coefficients)
-      sum = call.map(Add, call.map(Mul, {sum, distance}), next);
-    return sum;
-  };
-  const double a = settings.cubic_a;
-  const Value far =
-      call.map(Select, {call.map(Less, distance, 2), polynomial({a, -5 * a, 8 * a, -4 * a}), zero});
-  return call.map(Select, {call.map(Less, distance, 1), polynomial({a + 2, -a - 3, 0, 1}), far});
-}
-
 /// Antialiasing widens the filter by as much as the axis shrinks.
 double filter_scale(const Axis& axis, const Settings& settings) {
   constexpr double kNarrowest = 1.0 / 256;
@@ -148,8 +131,10 @@ Value interpolate(Call& call, Value x, const Axis& axis, const Line& line,
   for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
     const Value index = call.map(Add, {base, call.index(tap)});
     indices.push_back(within(call, index, axis.from));
-    const Value distance = call.map(Abs, {call.map(Sub, fraction, static_cast<double>(tap))});
-    Value weight = filter(call, scale == 1 ? distance : call.map(Mul, distance, scale), settings);
+    Value distance = call.map(Abs, {call.map(Sub, fraction, static_cast<double>(tap))});
+    if (scale != 1) distance = call.map(Mul, distance, scale);
+    Value weight = settings.mode == "cubic" ? cubic_filter(call, distance, settings.cubic_a)
+                                            : linear_filter(call, distance);
     if (settings.exclude_outside) {
       weight =
           call.map(Mul, {weight, call.cast(call.map(Equal, {index, indices.back()}), DType::F64)});
@@ -197,38 +182,8 @@ Operands resample(Call& call, const std::vector<Axis>& axes, const Settings& set
   for (const Axis& axis : axes) {
     if (crops) y = extrapolated(call, y, axis, settings);
   }
-  if (!picks && !is_float(dtype)) {
-    y = call.map(Max, call.map(Round, {y}), Scalar::lowest(dtype).to_double());
-    y = call.map(Min, y, Scalar::highest(dtype).to_double());
-  }
-  return {call.cast(y, dtype)};
-}
-
-/// ONNX multiplies the size by the scale in float32, and rounds down. For most scales that is the
-/// simple ratio's result. For the others, this adds half a unit in the product's last place.
-Expr scaled_size(Expr size, const Fraction& scale) {
-  const Expr simple = rounded_down(Fraction{size} * scale);
-  if (!scale.is_constant() || std::has_single_bit<uint64_t>(scale.denominator.value()))
-    return simple;
-  const int64_t above = scale.numerator.value();
-  const int64_t below = scale.denominator.value();
-  const auto factor = static_cast<float>(static_cast<double>(above) / static_cast<double>(below));
-  constexpr int64_t kLongestTried = 1 << 16;
-  const int64_t longest = std::min(size.range().max, kLongestTried);
-  bool agrees = true;
-  for (int64_t n = std::max<int64_t>(size.range().min, 0); n <= longest && agrees; ++n) {
-    agrees = static_cast<int64_t>(static_cast<float>(n) * factor) == n * above / below;
-  }
-  if (agrees) return simple;
-  constexpr int kDigits = std::numeric_limits<float>::digits;
-  const int shift = kDigits - 1 - std::ilogb(factor);
-  const auto mantissa = static_cast<int64_t>(std::ldexp(factor, shift));
-  Expr exact = size * mantissa;
-  for (int bit = kDigits; (int64_t{1} << bit) <= longest * mantissa; ++bit) {
-    const Expr reaches = less_equal(ceil_div(int64_t{1} << bit, mantissa), size);
-    exact = exact + reaches * (int64_t{1} << std::max(bit - kDigits - 1, 0));
-  }
-  return floor_div(exact, int64_t{1} << shift);
+  if (picks || is_float(dtype)) return {call.cast(y, dtype)};
+  return {call.saturated(call.map(Round, {y}), dtype)};
 }
 
 std::vector<Axis> resized_axes(Call& call, size_t count) {

@@ -27,9 +27,11 @@ Rows generator_rows();
 Rows indexing_rows();
 Rows matrix_rows();
 Rows normalization_rows();
+Rows quantization_rows();
 Rows reduction_rows();
 Rows reshaping_rows();
 Rows resize_rows();
+Rows sampling_rows();
 Rows structure_rows();
 Rows window_rows();
 

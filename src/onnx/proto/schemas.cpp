@@ -34,6 +34,8 @@ void add_attribute(onnx::NodeProto& node, const std::string& name, const Attribu
   } else if (const auto* integers = std::get_if<Ints>(&value)) {
     proto.set_type(AttributeProto::INTS);
     proto.mutable_ints()->Add(integers->begin(), integers->end());
+  } else {
+    fail("passing it attribute \"{}\" is not implemented yet", name);
   }
 }
 
@@ -130,6 +132,8 @@ Definition standard_definition(const ModelNode& node, int64_t opset,
   } catch (const std::exception& error) {
     throw Error(error.what());
   }
+  // A body lists its optional outputs even where it was built without them.
+  while (body.output_size() > std::ssize(node.outputs)) body.mutable_output()->RemoveLast();
   ExternalData no_files("");
   Definition definition = convert(body, no_files);
   definition.opsets.emplace(node.domain, version);
