@@ -104,6 +104,11 @@ def tar_entries(files: Files) -> bytes:
         return stream.getvalue()
 
 
+def compress(data: bytes, preset: int) -> bytes:
+    filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": preset}]
+    return lzma.compress(data, filters=filters)
+
+
 def write_whole(path: Path, data: bytes) -> None:
     partial = path.with_suffix(".partial")
     partial.write_bytes(data)
@@ -117,9 +122,10 @@ def cached_part(label: str, files: Files) -> bytes:
     if not part.exists():
         print(f"Compressing the {label} libraries, once ...", file=sys.stderr)
         CACHE.mkdir(parents=True, exist_ok=True)
-        for stale in CACHE.glob(f"{label}-*"):
+        # The newest stays, since another checkout may still want it.
+        for stale in sorted(CACHE.glob(f"{label}-*"), key=lambda path: path.stat().st_mtime)[:-1]:
             stale.unlink()
-        write_whole(part, lzma.compress(tar_entries(files)))
+        write_whole(part, compress(tar_entries(files), preset=7))
     return part.read_bytes()
 
 
@@ -138,7 +144,7 @@ def main() -> None:
         parts.append(cached_part("test", with_licences(more)))
     headers = (path for path in (ROOT / "include").rglob("*") if path.is_file())
     own |= {str(path.relative_to(ROOT)): path for path in [*headers, ROOT / "LICENSE"]}
-    parts.append(lzma.compress(tar_entries(own) + bytes(2 * tarfile.BLOCKSIZE), preset=1))
+    parts.append(compress(tar_entries(own) + bytes(2 * tarfile.BLOCKSIZE), preset=4))
 
     write_whole(arguments.output, b"".join(parts))
     print(f"{arguments.output}: {arguments.output.stat().st_size / 2**20:.1f} MiB")
