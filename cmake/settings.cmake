@@ -20,6 +20,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+# Protobuf's package looks for zlib's headers, which nothing here needs.
+set(ZLIB_FIND_QUIETLY ON)
 
 # A linker with a sysroot of its own, as conda's has, does not follow a library's RPATH.
 foreach(prefix ${CMAKE_PREFIX_PATH})
