@@ -195,8 +195,8 @@ class Expansion : private TenonBuilder {
     if (results == nullptr) throw Error("it gave `emit` no place for the outputs");
     ModelNode node{.name = node_->name, .op = copied(operation.op)};
     node.outputs.assign(operation.output_count, "wanted");
-    for (const auto* attribute :
-         copied<const TenonAttribute*>(operation.attributes, operation.attribute_count)) {
+    for (const auto* attribute : copied<const TenonAttribute*>(
+             static_cast<const void*>(operation.attributes), operation.attribute_count)) {
       const TenonAttribute view = read_sized(attribute, "TenonAttribute");
       node.attributes[copied(view.name)] = copied(view);
     }
