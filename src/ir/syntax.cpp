@@ -13,8 +13,8 @@ bool is_digit(char character) { return character >= '0' && character <= '9'; }
 template <class T, class... Base>
 std::optional<T> number(std::string_view token, Base... base) {
   T value{};
-  const char* end = token.data() + token.size();
-  const auto [stop, error] = std::from_chars(token.data(), end, value, base...);
+  const char* end = token.end();
+  const auto [stop, error] = std::from_chars(token.begin(), end, value, base...);
   return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 

@@ -127,8 +127,8 @@ TEST(MatMul, OperandsInEveryForm) {
            "matmul(transpose(x, permutation=[1, 0, 2]), f32[7, 5] @0)",
            "matmul(transpose(x, permutation=[1, 0, 2]), transpose(x, permutation=[1, 2, 0]))",
            "matmul(slice(x, starts=[0, 0, 2], steps=[1, 1, 1], shape=[b, m, 4]), f32[4, 1] @0)",
-           "matmul(broadcast(f32[1, 3, 7] @0, shape=[b, 3, 7]), transpose(x, permutation=[0, 2, "
-           "1]))",
+           R"(matmul(broadcast(f32[1, 3, 7] @0, shape=[b, 3, 7]),
+                     transpose(x, permutation=[0, 2, 1])))",
            "matmul(reshape(x, shape=[b * m, 7, 1]), f32[1, 6] @0)",
            "transpose(matmul(x, f32[7, 5] @0), permutation=[2, 0, 1])",
        }) {

@@ -79,6 +79,9 @@ TEST(Functions, CompoundsKeepLimitsAndNan) {
        {"mul(a, sigmoid(a))", "mul(tanh(softplus(a)), a)", "min(max(a, b), 6)"}) {
     const Model model(pair_graph(DType::F32, call));
     EXPECT_TRUE(model.agrees(awkward_pairs(DType::F32), rounding_of(DType::F32)));
+    // The reference rounds each of up to three steps, where a GPU rounds once.
+    EXPECT_TRUE(
+        Model(pair_graph(DType::F16, call)).agrees(awkward_pairs(DType::F16), {2e-7, 2e-3}));
   }
 }
 

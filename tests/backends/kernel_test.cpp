@@ -155,6 +155,20 @@ TEST(Pool, InBothLayouts) {
   }
 }
 
+TEST(Indices, ReachPastThirtyOneBits) {
+  // A tensor that is only computed may have billions of elements at no cost.
+  const Graph graph = graph_of(R"(symbol n; symbol m; x = input u8[n, m, 0]; i = input i64[3]
+      all = reshape(iota(length=3 * n * m), shape=[3, n * m])
+      output "y" = add(reshape(slice(all, starts=[0, n * m - 1], shape=[3, 1]), shape=[3]), i))");
+  const Model model(graph);
+  for (const int64_t side : {int64_t{5}, int64_t{3} << 14}) {
+    const std::vector<Tensor> got =
+        model.run({Tensor(DType::U8, {side, side / 2, 0}), Tensor(DType::I64, {3})});
+    const int64_t row = side * (side / 2);
+    EXPECT_EQ(got[0].to_integers(), (Ints{row - 1, 2 * row - 1, 3 * row - 1}));
+  }
+}
+
 TEST(Threads, DoNotChangeTheResult) {
   const char* source = R"(x = input f32[300, 777]
       output "rows" = softmax(x, axis=1); output "columns" = reduce(x, axes=[0]))";

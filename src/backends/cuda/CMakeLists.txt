@@ -12,8 +12,8 @@ if(CUDAToolkit_FOUND)
   find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} PATHS /usr/lib/x86_64-linux-gnu)
 endif()
 if(NOT (TARGET CUDA::nvrtc AND TARGET CUDA::cublasLt AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY))
-  message(NOTICE "Building for the CPU only. For GPUs, install the CUDA toolkit (12.8 or newer) "
-                 "and cuDNN 9, put nvcc on PATH or set CUDAToolkit_ROOT, and build again.")
+  message(NOTICE "Building for the CPU only. For GPUs, run `./dev cuda`; or install the CUDA "
+                 "toolkit (12.8 or newer) and cuDNN 9, put nvcc on PATH, and build again.")
   return()
 endif()
 

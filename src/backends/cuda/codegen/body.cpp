@@ -89,7 +89,7 @@ std::optional<Expr> BodyWriter::run_start(const Instruction& load) const {
 std::string BodyWriter::expression(const Instruction& instruction) {
   std::vector<std::string> operands;
   for (const int operand : instruction.operands) operands.push_back(value(operand));
-  const std::string condition = writer_.condition(instruction.guards);
+  std::string condition = writer_.condition(instruction.guards);
   switch (instruction.opcode) {
     case Opcode::Literal:
       return literal_code(instruction.literal);
@@ -105,6 +105,11 @@ std::string BodyWriter::expression(const Instruction& instruction) {
     case Opcode::Accumulator:
       return lanes_.count > 1 ? "sums[l]" : "sums[0]";
     case Opcode::Map: {
+      const Instruction& first = kernel_.body[instruction.operands.front()];
+      if (instruction.type == DType::F16 && instruction.function == Function::Tanh &&
+          first.opcode == Opcode::Map && first.function == Function::Softplus) {
+        return text("h_tanh_softplus({})", value(first.operands.front()));
+      }
       const bool cheap = instruction.type == DType::F16 && has_cheap_form(instruction.function);
       return text("{}_{}({})", cheap ? "h" : "f", instruction.function, join(operands));
     }

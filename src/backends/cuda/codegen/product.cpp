@@ -86,7 +86,7 @@ class ProductWriter {
   }
 
   int threads() const {
-    if (is_streamed()) return 384;
+    if (is_streamed()) return tiling_.crew == Tiling::Crew::Alone ? 160 : 384;
     if (tiling_.engine == Engine::Warpgroups) return tiling_.rows * 2;
     return is_scalar() || tiling_.rows * tiling_.columns > 128 * 64 ? 256 : 128;
   }
@@ -113,9 +113,11 @@ class ProductWriter {
     return code + text(
                       "struct Tiling{} {{\n  static constexpr int kRows = {}, kColumns = {}, "
                       "kStages = {}, kSplits = {}, kThreads = {};\n"
-                      "  static constexpr bool kAlternate = {};\n}};\n",
+                      "  static constexpr bool kAlternate = {}, kAlone = {};\n}};\n",
                       tiling_.splits > 1 ? " : Cluster" : "", tiling_.rows, tiling_.columns,
-                      tiling_.stages, tiling_.splits, threads(), tiling_.alternate);
+                      tiling_.stages, tiling_.splits, threads(),
+                      tiling_.crew == Tiling::Crew::Alternating,
+                      tiling_.crew == Tiling::Crew::Alone);
   }
 
   std::string call() const {

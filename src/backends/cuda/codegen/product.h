@@ -15,14 +15,17 @@ struct Tiling {
     Streamed,    ///< streamed_product.cuh
   };
 
+  /// Two warpgroups that share each tile or take tiles in turn, or one in a light block.
+  enum class Crew : uint8_t { Sharing, Alternating, Alone };
+
   Engine engine = Engine::Scalar;
   int rows = 64;
   int columns = 64;
   int stages = 1;
   /// How many blocks of a cluster share a tile's depth.
   int splits = 1;
-  /// For Streamed: whether the warpgroups take tiles in turn, and the most blocks to launch.
-  bool alternate = false;
+  /// For Streamed: who multiplies, and the most blocks to launch.
+  Crew crew = Crew::Sharing;
   int resident = 0;
 };
 

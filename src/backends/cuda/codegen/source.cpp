@@ -14,7 +14,30 @@ size_t position_in(std::vector<T>& list, const T& item) {
   return position;
 }
 
+/// A bound on the magnitude of `e`, and of each partial sum in it, that has no index.
+Expr reach_of(Expr e) {
+  using enum Expr::Kind;
+  if (!e.has_index()) return e.range().min >= 0 ? e : max(e, -e);
+  if (e.kind() == Index) return e.left();
+  if (e.kind() == Mod) return reach_of(e.right());
+  if (e.kind() == Min || e.kind() == Max) return reach_of(e.left()) + reach_of(e.right());
+  if (e.kind() == FloorDiv) {
+    const bool plain = !e.right().has_index() && e.right().range().min >= 0;
+    return plain ? floor_div(reach_of(e.left()), e.right()) + 1 : reach_of(e.left());
+  }
+  if (e.kind() != Sum) return 1;
+  Expr total = 0;
+  for (const Term& term : e.terms()) {
+    Expr reach = reach_of(term.coefficient);
+    for (const Expr factor : term.factors) reach = reach * reach_of(factor);
+    total = total + reach;
+  }
+  return total;
+}
+
 }  // namespace
+
+void SourceWriter::bound(Expr extent) { position_in(source_.extents, extent); }
 
 std::string SourceWriter::buffer(BufferId buffer) {
   bound(buffers_[buffer].elements);
@@ -45,6 +68,7 @@ std::string SourceWriter::atom(Expr e) {
 
 std::string SourceWriter::index(Expr e) {
   if (!e.has_index()) return size(e);
+  bound(reach_of(e));
   // Per product of index atoms, the size that multiplies it.
   std::vector<Dims> products;
   Dims scales;

@@ -40,7 +40,7 @@ class SourceWriter {
   /// Adds a parameter: `map0`, then `map1`.
   void map(TensorMap map) { source_.maps.push_back(std::move(map)); }
   /// Notes a bound on some index.
-  void bound(Expr extent) { source_.extents.push_back(extent); }
+  void bound(Expr extent);
 
   /// Gives `preamble`, the Arguments, a struct Problem with `members`, and the kernel, in which
   /// that struct is `p`. `attributes` go before the kernel's name.

@@ -1,5 +1,6 @@
 // Which tilings are worth compiling. A rough model of the time ranks them; the tuner decides.
 #include <algorithm>
+#include <array>
 
 #include "backends/cuda/codegen/product.h"
 #include "base/error.h"
@@ -7,6 +8,7 @@
 namespace tenon::cuda {
 namespace {
 
+using Crew = Tiling::Crew;
 using Engine = Tiling::Engine;
 
 constexpr int kSlabDepth = 64;
@@ -85,40 +87,34 @@ double estimated_streaming_time(const Tiling& tiling, const Sizes& sizes, const 
       std::max(area / kProductsPerCycle, (tiling.rows + tiling.columns) * 2 / kBytesPerCycle);
   const double finishing = area / kFinishedPerCycle + kTileOverhead;
   const auto turns = static_cast<double>(divide_up(sizes.blocks(tiling), gpu.multiprocessors));
-  if (!tiling.alternate) return turns * (multiplying + finishing);
+  if (tiling.crew == Crew::Sharing) return turns * (multiplying + finishing);
   return turns * std::max(multiplying, finishing) + std::min(multiplying, finishing) * 1.5;
 }
 
 std::vector<Tiling> streamed_tilings(const Contraction& form, const Sizes& sizes, const Gpu& gpu) {
   constexpr int kMostStages = 8;
   constexpr size_t kMostStreamed = 6;
-  struct Shape {
-    int rows;
-    int columns;
-    bool alternate;
-  };
+  constexpr int kLightBytes = 100 * 1024;
+  using Shapes = std::initializer_list<std::pair<int, int>>;
   std::vector<Tiling> all;
   if (!tensor_maps(form, 64, 64)) return all;
-  for (const auto [rows, columns, alternate] : {Shape{64, 32, true},
-                                                {64, 64, true},
-                                                {64, 128, true},
-                                                {64, 256, true},
-                                                {128, 64, true},
-                                                {128, 128, true},
-                                                {256, 64, true},
-                                                {128, 64, false},
-                                                {128, 128, false},
-                                                {128, 192, false},
-                                                {128, 256, false},
-                                                {256, 64, false},
-                                                {256, 128, false}}) {
-    const int stages =
-        std::min(gpu.shared_bytes / ((rows + columns) * kSlabDepth * 2 + 16), kMostStages);
-    all.push_back({Engine::Streamed, rows, columns, stages, 1, alternate, gpu.multiprocessors});
-  }
+  const auto offer = [&](Crew crew, Shapes shapes) {
+    const bool light = crew == Crew::Alone;
+    for (const auto& [rows, columns] : shapes) {
+      const int room = light ? kLightBytes : gpu.shared_bytes;
+      const int stages = std::min(room / ((rows + columns) * kSlabDepth * 2 + 16), kMostStages);
+      Tiling tiling{
+          Engine::Streamed, rows, columns, stages, 1, crew, gpu.multiprocessors * (light ? 2 : 1)};
+      if (light) tiling.stages = static_cast<int>(std::clamp<int64_t>(sizes.slabs, 2, stages));
+      if (!light || sizes.blocks(tiling) <= tiling.resident) all.push_back(tiling);
+    }
+  };
+  offer(Crew::Alternating, {{64, 64}, {64, 128}, {64, 256}, {128, 64}, {128, 128}, {256, 64}});
+  offer(Crew::Sharing, {{128, 64}, {128, 128}, {128, 192}, {128, 256}, {256, 64}, {256, 128}});
   std::ranges::stable_sort(
       all, {}, [&](const Tiling& t) { return estimated_streaming_time(t, sizes, gpu); });
   all.resize(kMostStreamed);
+  offer(Crew::Alone, {{64, 32}, {64, 64}, {64, 128}});
   return all;
 }
 
@@ -126,8 +122,9 @@ std::vector<Tiling> streamed_tilings(const Contraction& form, const Sizes& sizes
 
 std::string to_string(const Tiling& tiling) {
   if (tiling.engine == Engine::Streamed) {
+    constexpr std::array kCrews{"", ", alternating", ", light"};
     return text("tenon tma {}x{}{}", tiling.rows, tiling.columns,
-                tiling.alternate ? ", alternating" : "");
+                kCrews[static_cast<size_t>(tiling.crew)]);
   }
   if (tiling.engine == Engine::Scalar) return text("tenon fma {}x{}", tiling.rows, tiling.columns);
   return text("tenon {} {}x{}, {} stages{}", tiling.engine == Engine::Warps ? "mma" : "wgmma",

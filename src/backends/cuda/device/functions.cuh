@@ -140,6 +140,13 @@ DEVICE float h_gelu_tanh(float x) {
   return x * h_sigmoid(1.5957691216057308f * x * (1.0f + 0.044715f * x * x));
 }
 
+// Mish's gate. With e = exp(x) and n = e (e + 2), it is n / (n + 2); from 20 on, that is 1.
+DEVICE float h_tanh_softplus(float x) {
+  const float e = h_exp(f_min(x, 20.0f));
+  const float n = e * (e + 2.0f);
+  return n * fast_reciprocal(n + 2.0f);
+}
+
 // gelu(x) is x Q(-x), where Q is the normal tail. The polynomial is a minimax fit of log2 Q on
 // [0, 6], and goes on falling beyond; the result is within 2e-6 of the erf form.
 DEVICE float h_gelu(float x) {

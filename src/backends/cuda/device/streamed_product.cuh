@@ -1,7 +1,7 @@
-// A product for large problems on sm_90a. One block stays on each multiprocessor: a thread of its
-// first warpgroup drives the tensor copy engine, and two more warpgroups multiply and finish.
-// They share each tile, or with `kAlternate` take turns, so that one's epilogue hides behind the
-// other's products.
+// A product for sm_90a whose blocks stay on their multiprocessors. One thread drives the tensor
+// copy engine, and two warpgroups multiply and finish. They share each tile, or with `kAlternate`
+// take turns, so that one's epilogue hides behind the other's products. With `kAlone` there is just
+// one, and the block is light enough to start, and fetch its weights, beside the previous kernel's.
 //
 // The map of b interleaves each 32 columns so that a thread's accumulators are 8 neighbouring
 // columns of the result. The epilogue then runs straight from registers, in 16-byte accesses.
@@ -116,6 +116,9 @@ DEVICE void produce(const Problem& p, const TensorMap* a, const TensorMap* b) {
   }
 }
 
+template <class Tiling>
+constexpr int kSharers = Tiling::kAlternate || Tiling::kAlone ? 1 : 2;
+
 // One warpgroup's part of a tile.
 template <class Tiling, class Problem>
 class Consumer {
@@ -165,7 +168,7 @@ class Consumer {
   }
 
  private:
-  static constexpr int kDown = Tiling::kRows / (Tiling::kAlternate ? 64 : 128);
+  static constexpr int kDown = Tiling::kRows / 64 / kSharers<Tiling>;
   static constexpr int kLines = 2 * kDown;
   // An item is 8 columns of one of the thread's rows.
   static constexpr int kItems = kLines * Tiling::kColumns / 32;
@@ -198,7 +201,7 @@ DEVICE void consume(const Problem& p, int which) {
     const int number = blockIdx.x + turn * gridDim.x;
     if (number >= Problem::kTiles) break;
     Consumer<Tiling, Problem> consumer(p, tile_at<Tiling>(p, number),
-                                       Tiling::kAlternate ? 0 : which * Tiling::kRows / 2);
+                                       kSharers<Tiling> == 1 ? 0 : which * Tiling::kRows / 2);
     // A barrier's parity tells only two laps apart, so nobody may look at the ring out of turn.
     if (Tiling::kAlternate && turn > 0)
       asm volatile("bar.sync %0, 256;" ::"r"(1 + which) : "memory");
@@ -211,22 +214,22 @@ DEVICE void consume(const Problem& p, int which) {
   }
 }
 
-// 384 threads. Sizes are static: the problem has them as constants too, and has `request_a`.
+// Sizes are static: the problem has them as constants too, and has `request_a`.
 template <class Tiling, class Problem>
 DEVICE void streamed_product(const Problem& p, const TensorMap* a, const TensorMap* b) {
   if (threadIdx.x < Tiling::kStages) {
     const Ring<Tiling> ring{int(threadIdx.x), 0};
     ring.full().initialize(1);
-    ring.empty().initialize(Tiling::kAlternate ? 4 : 8);
+    ring.empty().initialize(4 * kSharers<Tiling>);
     publish_shared_writes();
   }
   __syncthreads();
   const int warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);
-  if (warpgroup == 0) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (threadIdx.x == 0) produce<Tiling>(p, a, b);
+  if (warpgroup == (Tiling::kAlone ? 1 : 2)) {
+    if constexpr (!Tiling::kAlone) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (threadIdx.x % 128 == 0) produce<Tiling>(p, a, b);
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    consume<Tiling>(p, warpgroup - 1);
+    if constexpr (!Tiling::kAlone) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    consume<Tiling>(p, warpgroup);
   }
 }
