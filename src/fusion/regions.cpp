@@ -15,6 +15,8 @@ namespace {
 /// Bounds a kernel's compile time, and the depth to which its builder recurses.
 constexpr size_t kMostMembers = 96;
 constexpr int kMostInlined = 192;
+/// A reshape or a mirrored pad may double an index expression, so only so many follow each other.
+constexpr int kMostDoublings = 5;
 /// In additions: the most work that is redone for each element that a broadcast repeats.
 constexpr int kMostRepeatedCost = 3;
 constexpr int kCostOfCostly = 4;
@@ -33,9 +35,15 @@ struct Demand {
   bool in_memory = false;
   /// Some elements are read many times.
   bool repeated = false;
+  int doublings = 0;
 };
 
 uint64_t extended(uint64_t path, uint64_t step) { return (path ^ (step + 1)) * 0x100000001b3; }
+
+bool doubles_indices(const Node& node) {
+  const auto* pad = node.as<op::Pad>();
+  return node.is<op::Reshape>() || (pad != nullptr && pad->mode != PadMode::Constant);
+}
 
 class Partition {
  public:
@@ -131,7 +139,7 @@ class Partition {
     return std::nullopt;
   }
 
-  /// The sum that a norm alone reads is cheaper, and more exact, inside that norm.
+  /// The sum that a norm alone reads is cheaper inside that norm.
   bool is_residual_of_reduction(Value value) const {
     const Node& node = graph_.node(value);
     if (node.inputs.size() != 2 || uses_.is_output(value)) return false;
@@ -162,6 +170,7 @@ class Partition {
     const Node& node = graph_.node(value);
     const Demand& demand = demands_[value.id];
     if (uses_.is_output(value)) return false;
+    if (doubles_indices(node) && demand.doublings >= kMostDoublings) return false;
     if (is_view(node)) return true;
     if (demand.in_memory) return false;
     if (node.is<op::Iota, op::FromDims>()) return true;
@@ -236,6 +245,8 @@ class Partition {
       if (moves) reading.path = extended(extended(reading.path, value.id), slot);
       operand.readings.insert(reading);
     }
+    operand.doublings =
+        std::max(operand.doublings, demand.doublings + (doubles_indices(node) ? 1 : 0));
     operand.in_memory |= demand.in_memory;
     operand.repeated |= demand.repeated || gathered || node.is<op::Broadcast>();
   }

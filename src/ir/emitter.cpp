@@ -12,13 +12,28 @@ bool is_one_with(Expr size, Expr other) {
   return size.kind() == Expr::Kind::Symbol && substitute(other, size, 1) == 1;
 }
 
+/// The largest and the smallest of the sizes that `size` is the broadcast of.
+std::pair<Expr, Expr> extremes_of(Expr size) {
+  const std::vector<Term> terms = size.terms();
+  if (terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 2) {
+    const Expr gate = terms[0].factors[0];
+    const Expr largest = terms[0].factors[1];
+    if (gate.kind() == Expr::Kind::Min && gate.right() == 1 && largest.kind() == Expr::Kind::Max) {
+      return {largest, gate.left()};
+    }
+  }
+  return {size, size};
+}
+
 Expr broadcast_size(Expr a, Expr b) {
   if (a == b || b == 1) return a;
   if (a == 1 || b.is_constant()) return b;
   if (equal(a, 1) == 0 || is_one_with(a, b)) return a;
   if (equal(b, 1) == 0 || is_one_with(b, a)) return b;
-  // Either may turn out to be 1. This form is symmetric, and has a tight range.
-  return max(a, b) * min(min(a, b), 1);
+  // Either may turn out to be 1. This form has a tight range, and grows linearly in a chain.
+  const auto [largest_a, smallest_a] = extremes_of(a);
+  const auto [largest_b, smallest_b] = extremes_of(b);
+  return max(largest_a, largest_b) * min(min(smallest_a, smallest_b), 1);
 }
 
 Dims with_rank(Dims shape, size_t rank) {

@@ -113,14 +113,26 @@ size_t weight(Expr e) {
   return total;
 }
 
+/// Whether `e` has a multiple of any term of `part` that holds a quotient.
+bool shares_quotient(Expr e, Expr part) {
+  const std::vector<Term> terms = e.terms();
+  return std::ranges::any_of(part.terms(), [&](const Term& term) {
+    return std::ranges::count(term.factors, Kind::FloorDiv, &Expr::kind) > 0 &&
+           std::ranges::find(terms, term.factors, &Term::factors) != terms.end();
+  });
+}
+
+/// Opens one `x % n` into `x - n * (x / n)`. The quotient must cancel: otherwise coefficients grow
+/// with each reshape, until they overflow.
 std::optional<Expr> recombine_once(Expr e) {
   for (const Term& term : e.terms()) {
     for (const Expr atom : term.factors) {
       if (atom.kind() != Kind::Mod) continue;
-      const Expr opened = atom.left() - atom.right() * floor_div(atom.left(), atom.right());
+      const Expr whole = atom.right() * floor_div(atom.left(), atom.right());
       const Expr others = sym::make_sum({*divide_term(term, {1, {atom}})});
-      const Expr candidate = e + others * (opened - atom);
-      if (weight(candidate) < weight(e)) return candidate;
+      const Expr candidate = e + others * (atom.left() - whole - atom);
+      if (weight(candidate) < weight(e) && !shares_quotient(candidate, others * whole))
+        return candidate;
     }
   }
   return std::nullopt;

@@ -155,6 +155,33 @@ TEST(Pool, InBothLayouts) {
   }
 }
 
+TEST(Indices, SurviveLongChainsOfMovement) {
+  std::string shuffles = "x0 = input i32[210]\n";
+  std::string pads = "x0 = input f32[9]\n";
+  for (int i = 1; i <= 24; ++i) {
+    const int64_t rows = Ints{2, 3, 5, 7, 6}[i % 5];
+    shuffles += text(
+        "x{} = reshape(transpose(reshape(x{}, shape=[{}, {}]), permutation=[1, 0]), shape=[210])\n",
+        i, i - 1, rows, 210 / rows);
+    pads += text("x{} = pad(x{}, before=[1], after=[2], mode=reflect)\n", i, i - 1);
+  }
+  EXPECT_TRUE(agrees(shuffles + "output x24"));
+  EXPECT_TRUE(agrees(pads + "output x24"));
+}
+
+TEST(Halves, AreRoundedWhereTheExtraBitsWouldShow) {
+  EXPECT_TRUE(agrees(R"(a = input f16[40, 31]; b = input f16[40, 31]; s = add(a, b)
+      output "largest" = equal(s, *reduce(s, reduction=max, axes=[1])))"));
+  EXPECT_TRUE(agrees(R"(n = cast(add(iota(length=200), 1), to=f16); x = input f16[200]
+      output "one" = floor(div(n, n)); output "three" = cast(div(mul(n, 3), n), to=i32))"));
+}
+
+TEST(Reduce, SoftmaxOfAScaledRowThatIsMaskedThroughout) {
+  const Graph graph = graph_of(R"(symbol n; x = input f32[4, n]
+      output "y" = softmax(mul(add(x, -3.4e38), 0.1767767), axis=1))");
+  EXPECT_TRUE(agrees(graph, {}, {{{"n", 5}}, {{"n", 300}}}));
+}
+
 TEST(Indices, ReachPastThirtyOneBits) {
   // A tensor that is only computed may have billions of elements at no cost.
   const Graph graph = graph_of(R"(symbol n; symbol m; x = input u8[n, m, 0]; i = input i64[3]

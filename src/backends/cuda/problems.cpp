@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cuda/codegen/body.h"
+
 namespace tenon::cuda {
 namespace {
 
@@ -77,6 +79,14 @@ std::string identity_of(const Problem& problem) {
         text("{} {} {}\n", buffer.role == Buffer::Role::Constant, buffer.dtype, buffer.elements);
   }
   return identity;
+}
+
+bool has_steps(const Problem& problem) {
+  bool found = false;
+  visit_parts(
+      problem.task.work, [](const View&) {},
+      [&](const Kernel& kernel) { found = std::ranges::any_of(kernel.body, is_discontinuous); });
+  return found;
 }
 
 std::vector<BufferId> results_of(const Problem& problem) {

@@ -14,6 +14,10 @@ Problem at_sizes(Problem problem, const Bindings& sizes);
 /// Equal for problems that the same tactics solve, and the same in every process.
 std::string identity_of(const Problem& problem);
 
+/// Whether it compares or rounds, so that correct tactics may differ by a whole step here and
+/// there.
+bool has_steps(const Problem& problem);
+
 /// The buffers that the problem writes.
 std::vector<BufferId> results_of(const Problem& problem);
 

@@ -10,9 +10,11 @@
 namespace tenon::cuda {
 namespace {
 
-/// Relative L2 differences that rounding and the order of summation explain. TF32 is beyond it.
-constexpr double kHalfTolerance = 5e-3;
-constexpr double kSingleTolerance = 1e-4;
+/// The relative L2 difference that rounding and the order of summation explain. TF32 is beyond it.
+double tolerance_for(const Problem& problem) {
+  if (has_steps(problem)) return 0.1;
+  return std::ranges::any_of(problem.buffers, is_half, &Buffer::dtype) ? 5e-3 : 1e-4;
+}
 
 size_t bytes_of(const Buffer& buffer) { return buffer.elements.value() * byte_size(buffer.dtype); }
 
@@ -60,7 +62,7 @@ Tuner::Bench Tuner::prepare(const Problem& problem, const std::vector<void*>& co
     const Buffer& buffer = problem.buffers[id];
     bench.results.push_back({buffer, bench.frame.addresses[id], allocate_device(bytes_of(buffer))});
   }
-  bench.frame.addresses.push_back(nullptr);
+
   return bench;
 }
 
@@ -100,55 +102,60 @@ double Tuner::time(const std::function<void()>& run) {
   return best / repeats;
 }
 
+std::function<void()> Tuner::run_once(Bench& bench, const Tactic& tactic) {
+  std::vector<Launch> launches;
+  size_t workspace_bytes = 0;
+  for (const auto& call : tactic.calls) {
+    launches.push_back(call->bind({}, libraries_));
+    workspace_bytes = std::max(workspace_bytes, launches.back().workspace_bytes);
+  }
+  const std::array memory{allocate_device(workspace_bytes),
+                          allocate_device(tactic.scratch_bytes.value())};
+  Frame frame = bench.frame;
+  frame.workspace = memory[0].get();
+  frame.addresses.push_back(memory[1].get());
+  for (const Bench::Result& result : bench.results) {
+    // All ones is NaN, so an element that is left unwritten shows.
+    check(cudaMemsetAsync(result.address, -1, bytes_of(result.buffer), stream_.get()), "timing");
+  }
+  const auto run = [launches, frame, memory] {
+    for (const Launch& launch : launches) launch.enqueue(frame);
+  };
+  run();
+  return run;
+}
+
 size_t Tuner::fastest(const Problem& problem, const std::vector<void*>& constants,
                       const std::vector<Contender>& contenders, std::string_view label) {
   Bench bench = prepare(problem, constants);
-  const bool halves = std::ranges::any_of(problem.buffers, is_half, &Buffer::dtype);
   std::vector<double> times(contenders.size(), HUGE_VAL);
+  const Contender* reference = nullptr;
   for (size_t i = 0; i < contenders.size(); ++i) {
     const auto& [name, tactic] = contenders[i];
-    std::vector<Launch> launches;
-    size_t workspace_bytes = 0;
-    std::shared_ptr<void> workspace;
-    const auto run = [&] {
-      for (const Launch& launch : launches) launch.enqueue(bench.frame);
-    };
-    const std::shared_ptr<void> scratch = allocate_device(tactic.scratch_bytes.value());
     try {
-      for (const auto& call : tactic.calls) {
-        launches.push_back(call->bind({}, libraries_));
-        workspace_bytes = std::max(workspace_bytes, launches.back().workspace_bytes);
+      const std::function<void()> run = run_once(bench, tactic);
+      if (reference == nullptr) {
+        for (const Bench::Result& result : bench.results) {
+          check(cudaMemcpyAsync(result.expected.get(), result.address, bytes_of(result.buffer),
+                                cudaMemcpyDeviceToDevice, stream_.get()),
+                "keeping a tactic's result");
+        }
+        reference = &contenders[i];
       }
-      workspace = allocate_device(workspace_bytes);
-      bench.frame.workspace = workspace.get();
-      bench.frame.addresses.back() = scratch.get();
-      for (const Bench::Result& result : bench.results) {
-        // All ones is NaN, so an element that is left unwritten shows.
-        check(cudaMemsetAsync(result.address, -1, bytes_of(result.buffer), stream_.get()),
-              "timing");
+      if (const double apart = difference(bench); !(apart <= tolerance_for(problem))) {
+        reporter_.warning(
+            text("{}: tactic \"{}\" is not used: on random data it differs from \"{}\" by {:.2g}",
+                 label, name, reference->name, apart));
+        continue;
       }
-      run();
+      times[i] = time(run);
+      reporter_.detail(text("{}: {}: {:.2f} us", label, name, times[i] * 1000));
     } catch (const Error& refusal) {
-      if (i == 0) throw;
+      // A refusal costs one contender, but a kernel that faulted has taken the GPU with it.
+      check(cudaStreamSynchronize(stream_.get()), text("trying \"{}\" for {}", name, label));
+      if (i + 1 == contenders.size() && std::ranges::min(times) == HUGE_VAL) throw;
       reporter_.detail(text("{}: {}: {}", label, name, refusal.what()));
-      continue;
     }
-    check(cudaStreamSynchronize(stream_.get()), text("trying \"{}\" for {}", name, label));
-    for (const Bench::Result& result :
-         std::span(bench.results).first(i == 0 ? bench.results.size() : 0)) {
-      check(cudaMemcpyAsync(result.expected.get(), result.address, bytes_of(result.buffer),
-                            cudaMemcpyDeviceToDevice, stream_.get()),
-            "keeping a tactic's result");
-    }
-    if (const double apart = difference(bench);
-        !(apart <= (halves ? kHalfTolerance : kSingleTolerance))) {
-      reporter_.warning(
-          text("{}: tactic \"{}\" is not used: on random data it differs from \"{}\" by {:.2g}",
-               label, name, contenders.front().name, apart));
-      continue;
-    }
-    times[i] = time(run);
-    reporter_.detail(text("{}: {}: {:.2f} us", label, name, times[i] * 1000));
   }
   return std::ranges::min_element(times) - times.begin();
 }

@@ -25,6 +25,8 @@ class Tuner {
 
   void run_utility(const char* name, DType dtype, std::vector<void*> arguments);
   Bench prepare(const Problem& problem, const std::vector<void*>& constants);
+  /// Gives the means to run it again.
+  std::function<void()> run_once(Bench& bench, const Tactic& tactic);
   double difference(const Bench& bench);
   double time(const std::function<void()>& run);
 

@@ -34,6 +34,15 @@ std::string literal_code(Scalar value) {
   return text("{}({:#x}ull)", short_name(value.type), static_cast<uint64_t>(value.integer));
 }
 
+bool is_discontinuous(const Instruction& instruction) {
+  using enum Function;
+  if (instruction.opcode == Opcode::Cast) return !is_float(instruction.type);
+  const Function function = instruction.function;
+  return instruction.opcode == Opcode::Map &&
+         (info(function).is_test || function == Floor || function == Ceil || function == Round ||
+          function == Sign || function == Mod || function == Rem);
+}
+
 BodyWriter::BodyWriter(SourceWriter& writer, const Kernel& kernel, const Lanes& lanes,
                        bool lanes_are_reduced)
     : writer_(writer), kernel_(kernel), lanes_(lanes), passes_(kernel.body.size()) {
@@ -56,6 +65,14 @@ std::string BodyWriter::variable(int i) const {
 }
 
 std::string BodyWriter::value(int i) const { return variable(i) + (varies(i) ? "[l]" : ""); }
+
+std::string BodyWriter::rounded(int i) const {
+  const Instruction& instruction = kernel_.body[i];
+  const bool computed =
+      instruction.opcode == Opcode::Map || instruction.opcode == Opcode::Accumulator;
+  if (!computed || !is_half(instruction.type)) return value(i);
+  return text("round_to<{}>({})", short_name(instruction.type), value(i));
+}
 
 std::string BodyWriter::declaration(int i) const {
   const Instruction& instruction = kernel_.body[i];
@@ -88,7 +105,11 @@ std::optional<Expr> BodyWriter::run_start(const Instruction& load) const {
 
 std::string BodyWriter::expression(const Instruction& instruction) {
   std::vector<std::string> operands;
-  for (const int operand : instruction.operands) operands.push_back(value(operand));
+  // Half values stay float32 in registers, but not where the extra bits would show: `x == max(x)`
+  // must hold for some x, whichever side has been through memory.
+  const bool exact = instruction.opcode == Opcode::Cast || is_discontinuous(instruction);
+  for (const int operand : instruction.operands)
+    operands.push_back(exact ? rounded(operand) : value(operand));
   std::string condition = writer_.condition(instruction.guards);
   switch (instruction.opcode) {
     case Opcode::Literal:

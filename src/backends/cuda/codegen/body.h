@@ -8,6 +8,8 @@ namespace tenon::cuda {
 /// The type that holds values of `type` in registers.
 std::string_view register_type(DType type);
 std::string literal_code(Scalar value);
+/// Whether a rounding error in an operand can change the result by a whole step.
+bool is_discontinuous(const Instruction& instruction);
 
 /// Instruction `i` is the variable `vi`: an array over the lanes if it differs between them.
 /// An Accumulator is read from the array `sums`.
@@ -43,6 +45,7 @@ class BodyWriter {
 
  private:
   std::string variable(int i) const;
+  std::string rounded(int i) const;
   std::string expression(const Instruction& instruction);
   std::string bound_indices(const Instruction& instruction) const;
   std::optional<Expr> run_start(const Instruction& load) const;

@@ -90,7 +90,12 @@ std::string to_string(const LoopSchedule& schedule) {
 std::vector<LoopSchedule> loop_schedules(const Kernel& kernel, const Gpu& gpu,
                                          const Bindings& typical) {
   const int64_t positions = total_extent(kernel.parallel, typical);
-  const int64_t length = total_extent(kernel.reduce, typical);
+  int64_t length = total_extent(kernel.reduce, typical);
+  // A length that is short at the typical sizes may not stay so, and one thread must not get it
+  // all.
+  constexpr int64_t kPlannedLength = 128;
+  for (const Axis& axis : kernel.reduce)
+    length = std::max(length, std::min(axis.extent.range().max, kPlannedLength));
   const int64_t busy = int64_t{gpu.multiprocessors} * kBusyThreads;
   const bool along_rows = reduces_along_rows(kernel) && (length >= kWarp || positions < kWarp);
   const std::vector<Axis>& axes = along_rows ? kernel.reduce : kernel.parallel;

@@ -31,17 +31,18 @@ FLOAT_FUNCTION(erfc, erfcf, erfc)
 FLOAT_FUNCTION(neg, -, -)
 
 // Integers wrap, which signed arithmetic in C++ does not promise.
-#define ARITHMETIC(name, op)                                 \
+#define ARITHMETIC(name, op, single, full)                   \
   template <class T>                                         \
   DEVICE T f_##name(T a, T b) {                              \
     return T(u64(a) op u64(b));                              \
   }                                                          \
-  DEVICE float f_##name(float a, float b) { return a op b; } \
-  DEVICE double f_##name(double a, double b) { return a op b; }
+  DEVICE float f_##name(float a, float b) { return single; } \
+  DEVICE double f_##name(double a, double b) { return full; }
 
-ARITHMETIC(add, +)
-ARITHMETIC(sub, -)
-ARITHMETIC(mul, *)
+ARITHMETIC(add, +, a + b, a + b)
+// Never contracted with a product before it: `x * s - max(x * s)` must be 0 at the maximum.
+ARITHMETIC(sub, -, __fsub_rn(a, b), __dsub_rn(a, b))
+ARITHMETIC(mul, *, (a * b), (a * b))
 
 #define UNARY(result, name, value) \
   template <class T>               \

@@ -76,7 +76,7 @@ DEVICE void scalar_product(const Problem& p) {
 
   await_previous_kernel();
   float sums[kDown][kAcross] = {};
-  read(0);
+  if (p.depth() > 0) read(0);
   for (index_t k = 0; k < p.depth(); k += kDepth) {
     a.write(shared_a);
     b.write(shared_b);
