@@ -65,7 +65,11 @@ def is_clean(unit: Unit, tools: str) -> bool:
     receipt = CACHE / unit.key(tools)
     if receipt.exists():
         return True
-    command = ["clang-tidy", "--quiet", "-p", str(BUILD), str(unit.source)]
+    # GCC's own headers come last, for the one that clang lacks: omp.h.
+    last = [
+        f"--extra-arg=-idirafter{path}" for path in Path(sys.prefix).glob("lib/gcc/*/*/include")
+    ]
+    command = ["clang-tidy", "--quiet", *last, "-p", str(BUILD), str(unit.source)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode == 0:
         receipt.touch()

@@ -98,7 +98,7 @@ class Registration {
   template <class Result, class... Parameters>
   void bind(std::function<Result(Parameters...)> function) {
     (Binder<std::decay_t<Parameters>>::count(formula_), ...);
-    run_ = [function](TenonBuilder* builder) {
+    run_ = [function = std::move(function)](TenonBuilder* builder) {
       [[maybe_unused]] size_t next = 0;
       // Braces take the arguments from left to right.
       std::tuple<std::decay_t<Parameters>...> arguments{

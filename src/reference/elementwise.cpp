@@ -1,6 +1,7 @@
 // The scalar functions: floats are computed in double, and integers in 64 bits.
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "base/error.h"
 #include "reference/operators.h"
@@ -91,7 +92,7 @@ template <class T>
 uint64_t on_integers(Function function, T a, T b, size_t width) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
-  const bool negative = a < 1 && a != 0;
+  const bool negative = std::cmp_less(a, 0);
   // The machine's division traps on the smallest value over -1.
   const bool by_minus_one = std::is_signed_v<T> && b == static_cast<T>(-1);
   const auto remainder = [&] { return b == 0 || by_minus_one ? T{0} : a % b; };

@@ -118,7 +118,7 @@ std::function<void()> Tuner::run_once(Bench& bench, const Tactic& tactic) {
     // All ones is NaN, so an element that is left unwritten shows.
     check(cudaMemsetAsync(result.address, -1, bytes_of(result.buffer), stream_.get()), "timing");
   }
-  const auto run = [launches, frame, memory] {
+  auto run = [launches, frame, memory] {
     for (const Launch& launch : launches) launch.enqueue(frame);
   };
   run();

@@ -78,7 +78,7 @@ Sliding convolution_window(Call& call) {
   const Dims weights = call.shape(call.input_of_rank(1, call.rank(x), call.rank(x)));
   const std::optional<Ints> taps = static_sizes(part_of(weights, 2));
   if (!taps) fail("the weights' shape {} must be static", weights);
-  if (call.integers("kernel_shape", *taps) != *taps) {
+  if (const Ints& sizes = *taps; call.integers("kernel_shape", sizes) != sizes) {
     fail("kernel_shape {} does not fit weights of shape {}", call.integers("kernel_shape"),
          weights);
   }

@@ -105,7 +105,7 @@ Slot Assembler::map(Function function, std::vector<Slot> operands) {
                std::move(operands));
 }
 
-Slot Assembler::apply(Loop loop, DType result, std::vector<Slot> operands) {
+Slot Assembler::apply(Loop loop, DType result, const std::vector<Slot>& operands) {
   Operation operation{.code = Code::Map, .loop = loop};
   for (const Slot slot : operands) operation.span = operation.span | span(slot);
   for (const Slot slot : operands) {

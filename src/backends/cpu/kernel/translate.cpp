@@ -144,7 +144,7 @@ class Translator {
   std::optional<Slot> compute_compound(int position) {
     const auto apply = [&](Compound compound, std::vector<int> operands) {
       for (int& operand : operands) operand = value(operand);
-      return assembler_.apply(vector_loops().compound(compound), DType::F32, std::move(operands));
+      return assembler_.apply(vector_loops().compound(compound), DType::F32, operands);
     };
     if (const auto x = patterns_.silu(position)) return apply(Compound::Silu, {*x});
     if (const auto x = patterns_.mish(position)) return apply(Compound::Mish, {*x});

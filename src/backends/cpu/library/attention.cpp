@@ -138,7 +138,7 @@ class Blocks {
 
 /// As float32 with contiguous rows. A copy repeats along the same axes as the original.
 Operand readable(const View& view, Preparation& preparation, Step& step) {
-  const Operand given = Operand::of(view, preparation.sizes);
+  Operand given = Operand::of(view, preparation.sizes);
   if (given.dtype == DType::F32 && (given.shape[3] == 1 || given.strides[3] == 1)) return given;
   Operand copy = staged(given.without_repeats(3), row_major_order(4), preparation, step);
   for (size_t axis = 0; axis < 3; ++axis) {

@@ -44,7 +44,7 @@ class Convolution : public Contraction {
   }
 
   Operand stage_weights(Preparation& preparation, Step& step) const override {
-    const Operand given = Operand::of(weights(), preparation.sizes);
+    Operand given = Operand::of(weights(), preparation.sizes);
     if (given.dtype == DType::F32 && given.is_permuted_dense()) return given;
     return staged(given, row_major_order(given.shape.size()), preparation, step);
   }

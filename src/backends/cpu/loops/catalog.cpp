@@ -56,8 +56,8 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 template <class T> T add(T a, T b) { return Wrapping<T>(a) + Wrapping<T>(b); }
 template <class T> T multiply(T a, T b) { return Wrapping<T>(a) * Wrapping<T>(b); }
 template <class T> T negate(T a) { return -Wrapping<T>(a); }
-template <class T> T minimum(T a, T b) { return a < b || a != a ? a : b; }
-template <class T> T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> T minimum(T a, T b) { return a < b || std::isnan(a) ? a : b; }
+template <class T> T maximum(T a, T b) { return a > b || std::isnan(a) ? a : b; }
 template <class T> bool is_negative(T a) { return a < T{0}; }
 template <> bool is_negative(uint64_t /*a*/) { return false; }
 template <class T> bool is_minus_one(T a) { return std::is_signed_v<T> && a == T(-1); }
