@@ -53,6 +53,7 @@ class Partition {
         fusion_(fusion),
         owner_(graph.size(), kNone),
         cost_(graph.size()),
+        is_coordinate_(graph.size()),
         demands_(graph.size()) {}
 
   std::vector<Region> run() {
@@ -164,6 +165,9 @@ class Partition {
     }
     for (const Value input : node.inputs) cost += cost_[input.id];
     cost_[value.id] = std::min(cost, kMostInlined);
+    is_coordinate_[value.id] =
+        !node.is<op::Input>() && node.type.rank() <= 1 &&
+        std::ranges::all_of(node.inputs, [&](Value input) { return is_coordinate_[input.id]; });
   }
 
   bool is_inlined(Value value) {
@@ -183,7 +187,7 @@ class Partition {
       const bool widens = byte_size(node.type.dtype) >= byte_size(graph_.dtype(operand));
       if (widens || cost_[operand.id] == 0) return true;
     }
-    return demand.readings.size() <= 1 &&
+    return (demand.readings.size() <= 1 || is_coordinate_[value.id]) &&
            (!demand.repeated || cost_[value.id] <= kMostRepeatedCost);
   }
 
@@ -258,6 +262,8 @@ class Partition {
   std::vector<int> inlined_;
   std::vector<int> owner_;
   std::vector<int> cost_;
+  /// A vector that follows from sizes alone. Redoing it costs less than a step of its own.
+  std::vector<bool> is_coordinate_;
   std::vector<Demand> demands_;
 };
 
