@@ -85,7 +85,7 @@ Position operand_position(const Graph& graph, const Node& view, const Position& 
     } else {
       // A size that may or may not be 1 gives a stride that is known at run time.
       const bool kept = source[axis] == view.type.shape[axis];
-      result[axis] = kept ? position[axis] : position[axis] * less(1, source[axis]);
+      result[axis] = kept ? position[axis] : position[axis] * less_equal(2, source[axis]);
     }
   }
   return result;

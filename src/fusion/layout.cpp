@@ -7,10 +7,20 @@ namespace {
 
 using Form = OperandRule::Form;
 
+/// Whether `e >= 0` whenever the batch has a matrix at all. An empty batch is never read.
+bool holds_for_batch(Expr e, const Dims& shape) {
+  for (const Expr size : std::span(shape).first(shape.size() - 2)) {
+    if (size.kind() != Expr::Kind::Symbol || size.range().min > 0) continue;
+    e = substitute(e, size, Expr::symbol(size.name(), {1, size.range().max}));
+  }
+  return provably_non_negative(e);
+}
+
 /// Whether axis `fast` is contiguous, and axis `slow` steps over all of it.
 bool make_rows(View& view, size_t slow, size_t fast) {
   if (view.shape[fast] != 1 && view.strides[fast] != 1) return false;
-  if (view.shape[slow] != 1 && !provably_non_negative(view.strides[slow] - view.shape[fast])) {
+  if (view.shape[slow] != 1 &&
+      !holds_for_batch(view.strides[slow] - view.shape[fast], view.shape)) {
     return false;
   }
   view.strides[fast] = 1;
