@@ -32,8 +32,25 @@ std::optional<Value> repackaged(const Graph& graph, Value value) {
   return qualifies ? std::optional(node.inputs[0]) : std::nullopt;
 }
 
+/// A Broadcast that repeats nothing unless a dynamic size turns out 1. Scores get one where the
+/// model gives the mask's axes other names than those of the tokens.
+bool may_be_identity(const Graph& graph, Value value) {
+  const Node& node = graph.node(value);
+  return node.is<op::Broadcast>() &&
+         std::ranges::equal(graph.shape(node.inputs[0]), node.type.shape,
+                            [](Expr from, Expr to) { return from == to || from != 1; });
+}
+
+/// `shape` with another matrix on its last two axes.
+Dims with_matrix(Dims shape, Expr rows, Expr columns) {
+  shape.end()[-2] = rows;
+  shape.back() = columns;
+  return shape;
+}
+
 /// The operands of `value` that may carry the scores.
 Values carriers(const Graph& graph, Value value) {
+  if (may_be_identity(graph, value)) return graph.node(value).inputs;
   if (const std::optional<Value> operand = repackaged(graph, value)) return {*operand};
   if (const std::optional<Scaled> scaled = as_scaled(graph, value)) return {scaled->value};
   if (const auto choice = operands_of(graph, value, Select)) {
@@ -161,8 +178,9 @@ class AttentionRaiser {
   Value emit() {
     rewriter_.origins.clear();
     const Values& factors = graph_.node(scores_.front()).inputs;
-    const Value queries = unscaled(factors[0]);
-    const Value transposed_keys = unscaled(factors[1]);
+    Value queries = unscaled(factors[0]);
+    Value transposed_keys = unscaled(factors[1]);
+    broadcast_like_scores(queries, transposed_keys);
     const std::optional<Value> bias = gather_bias();
     for (const Value member : members()) rewriter_.absorb(member);
     rewriter_.absorb(root_);
@@ -174,9 +192,16 @@ class AttentionRaiser {
       const Dims shape = rewriter_.shape(matrices);
       return rewriter_.reshape(matrices, {batch[0], batch[1], shape.end()[-2], shape.back()});
     };
-    Values inputs{by_heads(queries), rewriter_.transpose(by_heads(transposed_keys), {0, 1, 3, 2}),
-                  by_heads(rewriter_.mapped(graph_.node(root_).inputs[1]))};
-    if (bias) inputs.push_back(by_heads(*bias));
+    // The second product only runs with one key for each value, so that size serves for both.
+    const Value values = by_heads(rewriter_.mapped(graph_.node(root_).inputs[1]));
+    const auto per_value = [&](Value matrices) {
+      Dims shape = rewriter_.shape(matrices);
+      shape.back() = rewriter_.shape(values)[2];
+      return by_heads(rewriter_.broadcast(matrices, shape));
+    };
+    Values inputs{by_heads(queries), rewriter_.transpose(per_value(transposed_keys), {0, 1, 3, 2}),
+                  values};
+    if (bias) inputs.push_back(per_value(*bias));
     return rewriter_.reshape(rewriter_.graph().add(attention_, inputs, origins),
                              graph_.shape(root_));
   }
@@ -192,6 +217,23 @@ class AttentionRaiser {
     }
     if (!is_view(node)) return rewriter_.mapped(value);
     return rewriter_.graph().add(node.operation, {unscaled(node.inputs[0])}, node.origins);
+  }
+
+  /// To repeat a product's rows, columns or matrices is to repeat those of its factors.
+  void broadcast_like_scores(Value& queries, Value& transposed_keys) {
+    Emitter emit(rewriter_.graph());
+    const Expr depth = emit.shape(queries).back();
+    for (const Value step : scores_) {
+      if (!graph_.node(step).is<op::Broadcast>()) continue;
+      const Dims& from = graph_.shape(graph_.node(step).inputs[0]);
+      const Dims& to = graph_.shape(step);
+      emit.origins = graph_.node(step).origins;
+      queries = emit.broadcast(emit.reshape(queries, with_matrix(from, from.end()[-2], depth)),
+                               with_matrix(to, to.end()[-2], depth));
+      transposed_keys =
+          emit.broadcast(emit.reshape(transposed_keys, with_matrix(from, depth, from.back())),
+                         with_matrix(to, depth, to.back()));
+    }
   }
 
   /// Replays the steps on scores of 0, which gives the bias, and collects the scale.
@@ -218,7 +260,8 @@ class AttentionRaiser {
         const Value term = map->function == Sub ? emit.map(Neg, {other()}) : other();
         bias = bias ? emit.map(Add, {*bias, term}) : term;
       } else if (bias) {
-        bias = emit.reshape(*bias, step.type.shape);
+        bias = step.is<op::Broadcast>() ? emit.broadcast(*bias, step.type.shape)
+                                        : emit.reshape(*bias, step.type.shape);
       }
     }
     return bias;

@@ -164,6 +164,27 @@ TEST(RaiseAttention, SaysWhyItDeclines) {
   expect_declined(attention("qk", "softmax(qk, axis=2)"), "not over the keys");
 }
 
+TEST(RaiseAttention, MaskWhoseSizesMatchOnlyAtRunTime) {
+  constexpr std::string_view kBatch = "floordiv(b, 2) + floordiv(b + 1, 2)";
+  constexpr std::string_view kKeys = "floordiv(s, 2) + floordiv(s + 1, 2)";
+  const auto masked = [&](std::string_view batch) {
+    constexpr std::string_view kSource = R"(
+      symbol b 1..4
+      symbol s 1..16
+      q = input f32[{}, 2, s, 4]
+      k = input f32[{}, 2, s, 4]
+      v = input f32[b, 2, s, 5]
+      bias = input f32[b, 1, 1, s]
+      qk = mul(matmul(q, transpose(k, permutation=[0, 1, 3, 2])), 0.5)
+      p = softmax(add(broadcast(qk, shape=[{}, 2, s, {}]), *bias), axis=3)
+      output "y" = matmul(p, broadcast(v, shape=[{}, 2, s, 5])))";
+    return rewritten(passes::raise_attention, text(kSource, batch, batch, kBatch, kKeys, kBatch));
+  };
+  EXPECT_EQ(masked("b").form, "attention(*q, *k, *v, *bias, scale=0.5)");
+  // Scores that the whole batch shares are computed once.
+  EXPECT_EQ(masked("1").count("attention"), 0);
+}
+
 TEST(RaiseAttention, PartsMergedBatchAndHeads) {
   EXPECT_EQ(rewritten(passes::raise_attention, R"(
     symbol b 1..4
