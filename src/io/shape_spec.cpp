@@ -7,10 +7,12 @@
 namespace tenon {
 namespace {
 
+/// Scripts that were saved on Windows leave a carriage return after their last argument.
 std::string_view trimmed(std::string_view word) {
-  while (word.starts_with(' ')) word.remove_prefix(1);
-  while (word.ends_with(' ')) word.remove_suffix(1);
-  return word;
+  constexpr std::string_view kBlanks = " \t\r\n";
+  const size_t first = word.find_first_not_of(kBlanks);
+  if (first == std::string_view::npos) return {};
+  return word.substr(first, word.find_last_not_of(kBlanks) + 1 - first);
 }
 
 bool strip_enclosing(std::string_view& word, char open, char close) {

@@ -10,7 +10,7 @@ namespace {
 TEST(ShapeSpec, TakesEverySpelling) {
   const NamedShapes expected{{"a", {1, 3}}, {"b", {}}};
   for (const char* spec : {"a:1x3,b:scalar", "a:1X3,b:", "a:[1,3],b:[]", "b:scalar, a:[ 1, 3 ]",
-                           "'a':1x3,'b':scalar", "a:1x3,b:scalar,a:1x3"}) {
+                           "'a':1x3,'b':scalar", "a:1x3,b:scalar,a:1x3", "a:1x3,\tb:scalar\r\n"}) {
     EXPECT_EQ(parse_shapes({spec}), expected) << spec;
   }
   EXPECT_EQ(parse_shapes({"a:1x3", "b:scalar"}), expected);
