@@ -25,7 +25,7 @@ class Grammar {
 
   void check() {
     subject("MODEL", "An ONNX file");
-    plugins();
+    import_options();
     profile();
     json();
   }
@@ -133,8 +133,10 @@ class Grammar {
           [&options = options_](const std::string& name) { options.device = parse_device(name); });
   }
 
-  void plugins() {
+  void import_options() {
     list("--plugin", "LIB", "A plugin library; repeatable", options_.plugins)->group(kBuildGroup);
+    list("--constant", "NAME=FILE", "Fix an input to this value; repeatable", options_.constants)
+        ->group(kBuildGroup);
   }
 
   void profile() {
@@ -153,7 +155,7 @@ class Grammar {
           })
         ->group(kBuildGroup);
     profile();
-    plugins();
+    import_options();
     app_.add_flag_callback(
             "--no-fusion", [&options = options_] { options.fusion = false; },
             "Run every operator on its own")

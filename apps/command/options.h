@@ -23,6 +23,8 @@ struct Options {
   Precision precision = Precision::Fp32;
   ShapeRequest profile;
   std::vector<std::string> plugins;
+  /// Sources of the inputs that become constants.
+  std::vector<std::string> constants;
   bool fusion = true;
   std::optional<int> cuda_architecture;
   /// The flags above that were given, so that they can be refused for an engine.

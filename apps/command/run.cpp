@@ -39,7 +39,7 @@ std::string summarize(const Tensor& tensor) {
 Status run(const Options& options, Console& console) {
   const Job job = Subject(options, console).job(options.inputs, /*tune=*/false);
   // Before the run, so that inputs which make it fail can be looked at.
-  write_tensors(options.save_inputs, Side::Input, job.inputs);
+  write_tensors(options.save_inputs, Side::Input, job.given);
   const std::vector<NamedTensor> outputs = Context(job.engine).run(job.inputs);
   write_tensors(options.save_outputs, Side::Output, outputs);
 

@@ -1,5 +1,7 @@
 #include "command/subject.h"
 
+#include <algorithm>
+
 #include "builder/builder.h"
 #include "engine/engine_file.h"
 #include "io/random_inputs.h"
@@ -37,6 +39,35 @@ Subject::Subject(const Options& options, Console& console) : options_(options), 
   if (!is_engine) {
     console.progress("reading the model", 0, 0);
     model_.emplace(options.path);
+    if (!options.constants.empty()) fix_constants();
+  }
+}
+
+void Subject::fix_constants() {
+  const std::vector<PortInfo> ports = declared_inputs(*model_);
+  const std::vector<NamedTensor> given = read_tensors(options_.constants, Side::Input, ports);
+  for (const NamedTensor& constant : given) {
+    const PortInfo& port = ports[find_port(ports, constant.name, "input")];
+    if (std::ranges::count(given, constant.name, &NamedTensor::name) > 1) {
+      throw Error(text("--constant gives input \"{}\" more than one value", constant.name),
+                  "give it one");
+    }
+    model_->fix_input(constant.name, match_inputs({port}, {constant}).front());
+  }
+}
+
+void Subject::fix_structural_inputs(std::vector<NamedTensor>& inputs) {
+  const auto wanted = [&] {
+    return model_->structural_inputs({profile_for(declared_inputs(*model_), inputs), &plugins_});
+  };
+  for (std::vector<std::string> names = wanted(); !names.empty(); names = wanted()) {
+    for (const std::string& name : names) {
+      const auto input = std::ranges::find(inputs, name, &NamedTensor::name);
+      console_.note(text(
+          "input \"{}\" decides the graph's structure, so it is fixed to the value given", name));
+      model_->fix_input(name, input->tensor);
+      inputs.erase(input);
+    }
   }
 }
 
@@ -94,16 +125,18 @@ std::shared_ptr<const Engine> Subject::build(Profile profile, bool tune) const {
   return engine;
 }
 
-Job Subject::job(const std::vector<std::string>& sources, bool tune) const {
+Job Subject::job(const std::vector<std::string>& sources, bool tune) {
   Job job;
   if (sources.empty()) {
     job.engine = engine(tune);
-    job.inputs = inputs_for(*job.engine, sources);
+    job.inputs = job.given = inputs_for(*job.engine, sources);
   } else {
     const auto ports = stored_ ? input_ports(stored_->portable) : declared_inputs(*model());
-    job.inputs = read_inputs(sources, ports, options_.shapes);
+    job.inputs = job.given = read_inputs(sources, ports, options_.shapes);
     const bool exact = model_ && options_.profile.empty();
-    job.engine = exact ? build(profile_for(ports, job.inputs), tune) : engine(tune);
+    if (exact) fix_structural_inputs(job.inputs);
+    job.engine =
+        exact ? build(profile_for(declared_inputs(*model()), job.inputs), tune) : engine(tune);
   }
   if (options_.threads != 0 && job.engine->contents().cache.device != DeviceKind::Cpu) {
     console_.warning("--threads has no effect: it is for the CPU, and this runs on a GPU");

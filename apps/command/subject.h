@@ -13,6 +13,8 @@ namespace tenon::command {
 struct Job {
   std::shared_ptr<const Engine> engine;
   std::vector<NamedTensor> inputs;
+  /// Those, and the ones that were made constants because they decide the graph's structure.
+  std::vector<NamedTensor> given;
 };
 
 class Subject {
@@ -35,11 +37,15 @@ class Subject {
   /// Reads the inputs from `sources`; with none, they are random.
   std::vector<NamedTensor> inputs_for(const Engine& engine,
                                       const std::vector<std::string>& sources) const;
-  /// Both of those. A model that was given no shape ranges is built for the inputs' exact shapes.
-  Job job(const std::vector<std::string>& sources, bool tune) const;
+  /// Both of those. A model that was given no shape ranges is built for the inputs' exact shapes,
+  /// and for the values of those that decide its structure.
+  Job job(const std::vector<std::string>& sources, bool tune);
 
  private:
   void refuse_build_flags() const;
+  void fix_constants();
+  /// Takes the inputs that it fixes out of `inputs`.
+  void fix_structural_inputs(std::vector<NamedTensor>& inputs);
   PortableEngine portable(Profile profile) const;
   std::shared_ptr<const Engine> build(Profile profile, bool tune) const;
 

@@ -96,7 +96,7 @@ void print_verdict(const Verdict& verdict, const std::string& reference) {
 }  // namespace
 
 Status verify(const Options& options, Console& console) {
-  const Subject subject(options, console);
+  Subject subject(options, console);
   const std::optional<OnnxModel> against = open_against(options.against);
   const Job job = subject.job(input_sources(options, console), /*tune=*/true);
   const std::vector<NamedTensor> actual = Context(job.engine).run(job.inputs);

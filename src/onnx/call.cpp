@@ -15,6 +15,27 @@ std::string parameter(std::string_view role, size_t index, const Names& names) {
 
 }  // namespace
 
+namespace {
+
+/// The model's inputs that `value` is computed from, or none if one of them is too large to be a
+/// list of sizes or axes.
+Names small_inputs_behind(const Graph& graph, Value value) {
+  constexpr int64_t kMostElements = 64;
+  Names names;
+  for (std::set<Value> pending{value}; !pending.empty();) {
+    const Node& node = graph.node(pending.extract(std::prev(pending.end())).value());
+    pending.insert(node.inputs.begin(), node.inputs.end());
+    if (!node.is<op::Input>()) continue;
+    const std::optional<int64_t> elements = node.type.elements().constant();
+    const bool is_port = std::ranges::count(graph.inputs(), node.name, &Port::name) != 0;
+    if (!is_port || elements.value_or(0) > kMostElements) return {};
+    names.insert(names.begin(), node.name);
+  }
+  return names;
+}
+
+}  // namespace
+
 Operand Operand::sequence(Values items) {
   Operand operand;
   operand.kind = Kind::Sequence;
@@ -85,9 +106,13 @@ Value Call::input_of_rank(size_t index, int64_t least, int64_t most) {
   return x;
 }
 
-void Call::fail_unknown(size_t index, std::string_view needed) const {
+void Call::fail_unknown(size_t index, std::string_view needed) {
+  wanted_constant = small_inputs_behind(graph(), input(index));
+  std::string flags;
+  for (const std::string& name : wanted_constant) flags += text(" --constant {}=FILE", name);
   throw Error(text("{} is known only at run time, but must {}", input_name(index), needed),
-              "make that input an initializer, or export the model with it constant");
+              flags.empty() ? "export the model with that tensor constant"
+                            : text("fix it with{}, or export the model with it constant", flags));
 }
 
 Fractions Call::fractions(size_t index) {

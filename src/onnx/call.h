@@ -43,6 +43,8 @@ class Call : public Emitter {
   int64_t opset() const { return opset_; }
   /// Imports a subgraph in the node's scope, and gives its outputs.
   std::function<Operands(const Body&)> inline_subgraph;
+  /// Set when the node fails for want of constants: the model's inputs that would have to be.
+  Names wanted_constant;
 
   size_t input_count() const { return operands_.size(); }
   size_t output_count() const { return node_->outputs.size(); }
@@ -119,7 +121,7 @@ class Call : public Emitter {
   template <class T>
   T read(std::string_view name, std::optional<T> fallback, std::string_view kind);
   std::string input_name(size_t index) const;
-  [[noreturn]] void fail_unknown(size_t index, std::string_view needed) const;
+  [[noreturn]] void fail_unknown(size_t index, std::string_view needed);
 
   Folder* folder_;
   const ModelNode* node_;

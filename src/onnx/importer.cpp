@@ -72,12 +72,24 @@ ModelSummary OnnxModel::summary() const {
   return summary;
 }
 
+void OnnxModel::fix_input(const std::string& name, Tensor value) {
+  Body& graph = contents_->model.graph;
+  const size_t removed =
+      std::erase_if(graph.inputs, [&](const Declared& input) { return input.name == name; });
+  TENON_ASSERT(removed == 1);
+  graph.initializers.push_back({name, std::move(value)});
+}
+
+std::vector<std::string> OnnxModel::structural_inputs(const ImportOptions& options) const {
+  return importer::translate(contents_->model, options).wanted_constant;
+}
+
 std::vector<Unsupported> OnnxModel::check(const ImportOptions& options) const {
   return importer::translate(contents_->model, options).findings;
 }
 
 Imported OnnxModel::import(const ImportOptions& options, Reporter& reporter) const {
-  auto [imported, findings] = importer::translate(contents_->model, options);
+  auto [imported, findings, wanted_constant] = importer::translate(contents_->model, options);
   if (!findings.empty()) {
     fail("model \"{}\" cannot be imported:\n\n{}", contents_->path, describe(findings));
   }

@@ -81,6 +81,12 @@ class OnnxModel {
   ~OnnxModel();
 
   ModelSummary summary() const;
+  /// Makes an input a constant. The caller has checked that `value` has its type and fits its
+  /// shape.
+  void fix_input(const std::string& name, Tensor value);
+  /// The inputs that decide the graph's structure, as a Reduce's axes do, and so must be fixed.
+  /// Fixing them may bring more to light.
+  std::vector<std::string> structural_inputs(const ImportOptions& options) const;
   /// Every node that cannot be imported, found in one go.
   std::vector<Unsupported> check(const ImportOptions& options) const;
   /// Throws with the whole of `check`'s findings if it has any.

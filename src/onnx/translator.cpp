@@ -287,7 +287,13 @@ class Translator {
       Scope inner = scope.inner();
       return import_body(body, inner);
     };
-    Operands outputs = row->import(call);
+    Operands outputs;
+    try {
+      outputs = row->import(call);
+    } catch (const Error&) {
+      merge_origins(result_.wanted_constant, call.wanted_constant);
+      throw;
+    }
     call.finish(outputs);
     for (Operand& output : outputs) {
       if (output.kind == Operand::Kind::Tensor) output.value = folder_.simplest(call, output.value);

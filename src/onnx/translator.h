@@ -9,6 +9,8 @@ struct Translation {
   /// Meaningless if there are findings.
   Imported imported;
   std::vector<Unsupported> findings;
+  /// The inputs that some of the findings would go away with, were they constant.
+  Names wanted_constant;
 };
 
 /// A node that fails becomes a finding, and the walk goes on. Throws for what is wrong with the

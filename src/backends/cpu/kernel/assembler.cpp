@@ -99,10 +99,10 @@ Slot Assembler::expand(Slot slot, Span span) {
   return expanded;
 }
 
-Slot Assembler::map(Function function, std::vector<Slot> operands) {
+Slot Assembler::map(Function function, const std::vector<Slot>& operands) {
   const DType type = this->type(operands.back());
   return apply(function_loop(function, type), info(function).is_test ? DType::Bool : type,
-               std::move(operands));
+               operands);
 }
 
 Slot Assembler::apply(Loop loop, DType result, const std::vector<Slot>& operands) {

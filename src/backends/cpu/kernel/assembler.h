@@ -31,7 +31,7 @@ class Assembler {
   Slot constant(Scalar value);
   Slot integer(int64_t value) { return constant(Scalar::of_integer(DType::I64, value)); }
   Slot ramp(Plane plane);
-  Slot map(Function function, std::vector<Slot> operands);
+  Slot map(Function function, const std::vector<Slot>& operands);
   Slot apply(Loop loop, DType result, const std::vector<Slot>& operands);
   Slot bind(Slot position, Slot holds, int64_t limit, int fault);
   Slot test(std::vector<Plane> bounds);
