@@ -52,9 +52,10 @@ class Lowering {
     } else if (node.is<op::Cast>() && emit.dtype(node.inputs[0]) == DType::F16) {
       result = node.inputs[0];
     } else {
-      // The Cast is the end of its producer's work, if it has one.
-      const bool is_computed = !is_view(node) && !node.origins.empty();
-      result = graph.add(op::Cast{DType::F16}, {x}, is_computed ? node.origins : emit.origins);
+      // The Cast is the end of its producer's work, if it has one. An input's is no node's work.
+      const bool follows_producer =
+          node.is<op::Input>() || (!is_view(node) && !node.origins.empty());
+      result = graph.add(op::Cast{DType::F16}, {x}, follows_producer ? node.origins : emit.origins);
     }
     return narrowed_[x] = result;
   }

@@ -113,15 +113,24 @@ def build(tenon, tmp_path):
     return build
 
 
+def target_for(request):
+    if request.param == "sm_90":
+        request.getfixturevalue("cuda_module")
+        return ["--cuda-arch", "90"]
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return ["--device", request.param]
+
+
+@pytest.fixture(params=["cuda", "sm_90"])
+def cuda_target(request):
+    return target_for(request)
+
+
 @pytest.fixture(params=["cpu", "cuda", "sm_90"])
 def steps_of(request, tenon, build):
     """Gives the steps on the CPU in FP32, and in FP16 on a GPU, present or only compiled for."""
-    target = ["--device", request.param]
-    if request.param == "cuda":
-        request.getfixturevalue("gpu")
-    elif request.param == "sm_90":
-        request.getfixturevalue("cuda_module")
-        target = ["--cuda-arch", "90"]
+    target = target_for(request)
     precision = "fp32" if request.param == "cpu" else "fp16"
 
     def steps_of(text, *options):
@@ -144,6 +153,14 @@ def test_no_fusion_keeps_nodes_apart(steps_of, text, nodes):
     steps = steps_of(text, "--no-fusion")
     assert nodes <= {node for step in steps for node in step["nodes"]}
     assert not any(nodes <= set(step["nodes"]) for step in steps), steps
+
+
+@pytest.mark.parametrize("activation", ["Relu", PLUGIN])
+def test_block_is_one_step_on_a_gpu(tenon, build, cuda_target, activation):
+    for precision in ("fp32", "fp16"):
+        engine = build(residual_block(activation), *cuda_target, "--precision", precision)
+        steps = tenon.json("inspect", engine)["steps"]
+        assert [set(step["nodes"]) for step in steps if step["nodes"]] == [BLOCK_NODES]
 
 
 def test_plugin_activation_costs_no_more_steps_than_relu(steps_of):
