@@ -18,6 +18,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# Packages found later ask for this flag. Without it here, a second configure would change the
+# compile commands and rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 # Protobuf's package looks for zlib's headers, which nothing here needs.
