@@ -28,17 +28,18 @@ constexpr std::pair<Function, Algorithm> kBinary[] = {
     {Div, Algorithm::binary_div},
 };
 
-/// oneDNN promises nothing about NaN, and what it does depends on the processor. So this asks.
-bool keeps_nan(const PostOp& post_op) {
+/// oneDNN promises nothing about NaN and infinity, and what it does depends on the processor: its
+/// GELU for AVX-512 makes NaN of +inf. So this asks.
+bool keeps_limits(const PostOp& post_op) {
   if (post_op.operand) return true;
-  float value = std::nanf("");
-  const dnnl::memory::desc layout = layout_of({1}, {1});
+  std::array<float, 2> values{NAN, INFINITY};
+  const dnnl::memory::desc layout = layout_of({2}, {1});
   const dnnl::eltwise_forward::primitive_desc plan(engine(), dnnl::prop_kind::forward_inference,
                                                    post_op.algorithm, layout, layout, post_op.alpha,
                                                    post_op.beta);
   Call(dnnl::eltwise_forward(plan), {DNNL_ARG_SRC, DNNL_ARG_DST})
-      .run(std::array<void*, 2>{&value, &value});
-  return std::isnan(value);
+      .run(std::array<void*, 2>{values.data(), values.data()});
+  return std::isnan(values[0]) && !std::isnan(values[1]);
 }
 
 /// Adding -0 changes nothing, not even the sign of a zero.
@@ -56,7 +57,7 @@ class Matcher {
     if (patterns_.is(y, Relu) && patterns_.operand(y, 0) == x) return relu();
     PostOps post_ops = activation(x, y);
     if (post_ops.empty()) post_ops = arithmetic(x, y);
-    return std::ranges::all_of(post_ops, keeps_nan) ? post_ops : PostOps{};
+    return std::ranges::all_of(post_ops, keeps_limits) ? post_ops : PostOps{};
   }
 
   bool is_bias(const PostOp& post_op) const {
@@ -66,10 +67,10 @@ class Matcher {
 
  private:
   PostOps relu() const {
-    if (const PostOp plain{Algorithm::eltwise_relu}; keeps_nan(plain)) return {plain};
+    if (const PostOp plain{Algorithm::eltwise_relu}; keeps_limits(plain)) return {plain};
     // An ELU of scale 0 selects its result rather than take a maximum. It gives -0 for 0.
     const PostOp elu{Algorithm::eltwise_elu};
-    return slow_relu_ && keeps_nan(elu) ? PostOps{elu, {Algorithm::eltwise_abs}} : PostOps{};
+    return slow_relu_ && keeps_limits(elu) ? PostOps{elu, {Algorithm::eltwise_abs}} : PostOps{};
   }
 
   PostOps activation(int x, int y) const {
