@@ -124,12 +124,6 @@ class Anchor : public CompiledTask {
     Step unused;
     const Operands operands = stage(typical, unused);
     const std::string best = plan(operands, prefix_, sizes).impl_info_str();
-    // The strided deconvolution for AVX-512 reads the operands of post-ops out of bounds.
-    const auto has_operand = [](const PostOp& post_op) { return post_op.operand.has_value(); };
-    while (best.find("deconv") != std::string::npos &&
-           std::ranges::any_of(prefixes.back().post_ops, has_operand)) {
-      prefixes.pop_back();
-    }
     while (plan(operands, prefixes.back(), sizes).impl_info_str() != best) prefixes.pop_back();
     prefix_ = prefixes.back();
     tactic_ += " " + best;

@@ -10,7 +10,8 @@ class Convolution : public Contraction {
       : task_(task), order_(channels_last_order(task.x.shape.size())) {}
 
   std::string_view kind() const override { return "conv"; }
-  ResultLayout result_layout() const override { return {order_, 1}; }
+  /// The strided deconvolution for AVX-512 reads the operands of post-ops out of bounds.
+  ResultLayout result_layout() const override { return {order_, 1, !task_.transposed}; }
   bool packs_at_run_time() const override { return true; }
 
   Expr depth() const override {

@@ -156,6 +156,8 @@ std::vector<Prefix> library_prefixes(const Kernel& epilogue, const ResultLayout&
     if (post_ops.empty() || longer.post_ops.size() + post_ops.size() > kMostPostOps) break;
     if (prefixes.size() == 1 && matcher.is_bias(post_ops.front())) {
       longer.bias = post_ops.front().operand;
+    } else if (post_ops.front().operand && !layout.takes_operands) {
+      break;
     } else {
       longer.post_ops.insert(longer.post_ops.end(), post_ops.begin(), post_ops.end());
     }

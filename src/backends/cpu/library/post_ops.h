@@ -27,6 +27,8 @@ struct Prefix {
 struct ResultLayout {
   AxisOrder order;
   size_t channel_axis = 0;
+  /// Whether a post-op may read a tensor. A bias is no post-op.
+  bool takes_operands = true;
 };
 
 /// The prefixes that oneDNN computes as the epilogue would, NaN and infinities included, from the
