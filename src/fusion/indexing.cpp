@@ -69,10 +69,6 @@ Position reshaped_position(const Position& position, const Dims& from, const Dim
   return result;
 }
 
-bool is_view(const Node& node) {
-  return node.is<op::Reshape, op::Transpose, op::Broadcast, op::Slice>();
-}
-
 Position operand_position(const Graph& graph, const Node& view, const Position& position) {
   const Dims& source = graph.shape(view.inputs.front());
   if (view.is<op::Reshape>()) return reshaped_position(position, view.type.shape, source);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fusion/program.h"
+#include "ir/view.h"
 
 namespace tenon {
 
@@ -20,8 +21,7 @@ Expr offset_of(const View& view, const Position& position);
 /// The position in `to` with the same row-major rank as `position` has in `from`.
 Position reshaped_position(const Position& position, const Dims& from, const Dims& to);
 
-/// Whether the node only renames positions: Reshape, Transpose, Broadcast or Slice.
-bool is_view(const Node& node);
+/// `view` is a node for which `is_view` holds.
 Position operand_position(const Graph& graph, const Node& view, const Position& position);
 
 /// The input's position on spatial axis `axis` that output position `at` meets at `tap`.

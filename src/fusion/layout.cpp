@@ -50,6 +50,12 @@ AxisOrder OperandRule::order() const {
                                     : row_major_order(shape.size());
 }
 
+bool is_claimed(const Target& target, const Graph& graph, const Node& node) {
+  const auto is_empty = [&](Value input) { return graph.type(input).elements() == 0; };
+  return is_anchor(node) && !node.is<op::Pool>() && std::ranges::none_of(node.inputs, is_empty) &&
+         target.claims(graph, node);
+}
+
 Layout::Layout(Storage& storage, const Uses& uses, const Target& target)
     : storage_(storage),
       graph_(storage.graph()),
@@ -65,12 +71,6 @@ Layout::Layout(Storage& storage, const Uses& uses, const Target& target)
       for (const Value input : node.inputs) rank = std::max(rank, convolved_rank_[input.id]);
     }
   }
-}
-
-bool Layout::is_claimed(const Node& node) const {
-  const auto is_empty = [&](Value input) { return graph_.type(input).elements() == 0; };
-  return is_anchor(node) && !node.is<op::Pool>() && std::ranges::none_of(node.inputs, is_empty) &&
-         target_.claims(graph_, node);
 }
 
 OperandRule Layout::rule_for(const Node& anchor, size_t slot) const {
@@ -93,7 +93,7 @@ void Layout::find_readers(Value base, Value value, std::vector<Reader>& readers,
       orders.push_back(transpose->permutation);
     }
     if (is_view(node)) find_readers(base, user, readers, orders);
-    if (!is_claimed(node)) continue;
+    if (!is_claimed(target_, graph_, node)) continue;
     for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
       if (node.inputs[slot] != value) continue;
       OperandRule rule = rule_for(node, slot);

@@ -20,11 +20,13 @@ struct OperandRule {
   AxisOrder order() const;
 };
 
+/// Whether the node becomes a task of its own kind, rather than loops.
+bool is_claimed(const Target& target, const Graph& graph, const Node& node);
+
 class Layout {
  public:
   Layout(Storage& storage, const Uses& uses, const Target& target);
 
-  bool is_claimed(const Node& node) const;
   OperandRule rule_for(const Node& anchor, size_t slot) const;
   /// For a value of `region` that is about to be stored, and is no graph output.
   AxisOrder choose(const Region& region, Value value) const;

@@ -22,7 +22,11 @@ struct Domain {
 class Lowering {
  public:
   Lowering(const Graph& graph, const Target& target)
-      : graph_(graph), uses_(graph), storage_(graph, program_), layout_(storage_, uses_, target) {}
+      : graph_(graph),
+        target_(target),
+        uses_(graph),
+        storage_(graph, program_),
+        layout_(storage_, uses_, target) {}
 
   Program run(bool fusion) {
     for (const Port& input : graph_.inputs()) {
@@ -101,20 +105,20 @@ class Lowering {
   void lower_region(const Region& region) {
     const Node& seed = graph_.node(region.seed());
     const View out = allocate(region, region.exit());
-    if (region.side_output) side_view_ = allocate(region, *region.side_output);
+    const View side = region.side_output ? allocate(region, *region.side_output) : View{};
     if (graph_.type(region.exit()).elements() == 0) {
-      if (region.side_output) copy(*region.side_output, side_view_);
+      if (region.side_output) copy(*region.side_output, side);
     } else if (seed.is<op::Attention>()) {
       lower_attention(region, out);
-    } else if (layout_.is_claimed(seed)) {
+    } else if (is_claimed(target_, graph_, seed)) {
       lower_claimed(region, out);
     } else if (is_anchor(seed) || seed.is<op::Reduce>()) {
-      lower_loops(region, out);
+      lower_loops(region, out, side);
     } else {
       copy(region.exit(), out);
     }
     storage_.assign(region.exit(), out);
-    if (region.side_output) storage_.assign(*region.side_output, side_view_);
+    if (region.side_output) storage_.assign(*region.side_output, side);
   }
 
   void lower_attention(const Region& region, const View& out) {
@@ -155,7 +159,8 @@ class Lowering {
     add_task(std::move(task), builder.visited);
   }
 
-  void lower_loops(const Region& region, const View& out) {
+  /// `side` is where the region's side output goes, if it has one.
+  void lower_loops(const Region& region, const View& out, const View& side) {
     const Node& seed = graph_.node(region.seed());
     KernelBuilder builder(storage_);
     builder.kernel.parallel = make_axes("i", seed.type.shape);
@@ -170,8 +175,7 @@ class Lowering {
       const Position along = position_of(builder.kernel.reduce);
       for (size_t i = 0; i < along.size(); ++i) domain.inner[reduce->axes[i]] = along[i];
       if (region.side_output) {
-        builder.store(side_view_, domain.inner, builder.element(*region.side_output, domain.inner),
-                      true);
+        builder.store(side, domain.inner, builder.element(*region.side_output, domain.inner), true);
       }
       const int operand = builder.element(seed.inputs[0], domain.inner);
       result = builder.cast(builder.reduce(reduce->reduction, operand), seed.type.dtype);
@@ -214,13 +218,12 @@ class Lowering {
   }
 
   const Graph& graph_;
+  const Target& target_;
   Uses uses_;
   Program program_;
   Storage storage_;
   Layout layout_;
   std::map<Value, std::vector<View>> copies_;
-  /// Where the current region's side output goes.
-  View side_view_;
 };
 
 }  // namespace
@@ -228,9 +231,7 @@ class Lowering {
 Program lower(const Graph& graph, const Target& target, bool fusion) {
   const Graph plain = Rewriter::run(graph, [&](Rewriter& rewriter, Value value) {
     const Node& node = graph.node(value);
-    const auto is_empty = [&](Value input) { return graph.type(input).elements() == 0; };
-    const bool kept = node.is<op::Attention>() && std::ranges::none_of(node.inputs, is_empty) &&
-                      target.claims(graph, node);
+    const bool kept = is_claimed(target, graph, node);
     return kept ? std::nullopt : decompose(rewriter, node.operation, rewriter.mapped(node.inputs));
   });
   return Lowering(plain, target).run(fusion);

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "engine/ports.h"
+#include "ir/view.h"
 
 namespace tenon {
 namespace {
@@ -29,8 +30,7 @@ std::vector<std::optional<int64_t>> index_limits(const Graph& graph, const Bindi
     }
     const std::optional<int64_t> limit = limits[value.id];
     if (!limit) continue;
-    if (gather != nullptr ||
-        node.is<op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Cast>()) {
+    if (gather != nullptr || is_view(node) || node.is<op::Cast>()) {
       restrict_to(node.inputs[0], *limit);
     } else {
       // Arithmetic lies in between, so only the smallest values are likely to be safe.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ir/infer.h"
+#include "ir/view.h"
 
 namespace tenon {
 namespace {
@@ -129,7 +130,7 @@ std::optional<Value> Uses::only_user(Value value) const {
 }
 
 std::optional<Scalar> splat_of(const Graph& graph, Value value) {
-  while (graph.node(value).is<op::Reshape, op::Broadcast, op::Transpose, op::Slice>()) {
+  while (is_view(graph.node(value))) {
     value = graph.node(value).inputs.front();
   }
   const Tensor* constant = graph.constant(value);

@@ -6,10 +6,6 @@
 
 namespace tenon::passes {
 
-bool is_view(const Node& node) {
-  return node.is<op::Reshape, op::Transpose, op::Broadcast, op::Slice>();
-}
-
 bool is_product(const Node& node) { return node.is<op::Conv, op::ConvTranspose, op::MatMul>(); }
 
 Value viewed(const Graph& graph, Value value) {

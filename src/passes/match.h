@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/reporter.h"
-#include "ir/graph.h"
+#include "ir/view.h"
 
 namespace tenon::passes {
 
@@ -12,8 +12,6 @@ inline constexpr int64_t kLargeConstant = int64_t{1} << 16;
 /// A score that has this added to it loses every bit of its own, and gets no weight from softmax.
 inline constexpr double kMaskedScore = -1e30;
 
-/// Reshape, Transpose, Broadcast or Slice.
-bool is_view(const Node& node);
 /// Conv, ConvTranspose or MatMul.
 bool is_product(const Node& node);
 /// What `value` is a view of, or else itself.
