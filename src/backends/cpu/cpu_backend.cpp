@@ -82,7 +82,7 @@ class CpuPlan : public Plan {
     if (const auto* conv = std::get_if<ConvTask>(&task.work)) {
       if (is_own(conv->x, conv->weights, true, conv->epilogue))
         return compile_byte_product(*conv, *program_, typical);
-      return compile_conv(*conv, *program_, typical);
+      return with_winograd(compile_conv(*conv, *program_, typical), *conv, *program_, typical);
     }
     if (const auto* product = std::get_if<MatMulTask>(&task.work)) {
       if (is_own(product->a, product->b, false, product->epilogue))

@@ -11,6 +11,10 @@ bool supports_window(const Window& window, bool transposed);
 
 std::unique_ptr<CompiledTask> compile_conv(const ConvTask& task, const Program& program,
                                            const Preparation& typical);
+/// Gives `direct`, the task as `compile_conv` has it, unless Winograd's method is faster.
+std::unique_ptr<CompiledTask> with_winograd(std::unique_ptr<CompiledTask> direct,
+                                            const ConvTask& task, const Program& program,
+                                            const Preparation& typical);
 std::unique_ptr<CompiledTask> compile_matmul(const MatMulTask& task, const Program& program,
                                              const Preparation& typical);
 std::unique_ptr<CompiledTask> compile_attention(const AttentionTask& task);
