@@ -3,6 +3,7 @@
 #include "command/measurement.h"
 #include "command/steps.h"
 #include "engine/engine_file.h"
+#include "engine/throughput.h"
 
 namespace tenon::command {
 namespace {
@@ -10,6 +11,8 @@ namespace {
 void declare(Grammar& grammar, Options& options) {
   declare_runnable(grammar, options);
   declare_timing(grammar, options);
+  grammar.number<int>("--streams", "Also give the throughput of this many runs at once", 1,
+                      options.streams);
   grammar.flag("--per-step", "Also time each step on its own", options.per_step);
   grammar.word("--trace", "FILE", "Write the steps' times as a Chrome trace", options.trace);
   grammar.word("--against", "ENGINE|MODEL", "Time this one too, and show both side by side",
@@ -59,6 +62,20 @@ double median_time(const std::function<void()>& work) {
   return Timings(std::move(milliseconds)).median();
 }
 
+/// After the other figures, so that the memory of their context is free again.
+void measure_serving(Measurement& measurement, const Options& options) {
+  const Job& job = measurement.job;
+  const Workload workload{job.engine, job.profile, job.inputs};
+  TimingOptions briefly = options.timing;
+  briefly.warm_up_seconds = 0;
+  briefly.seconds /= 4;
+  measurement.from_host = time_from_host(workload, briefly);
+  if (options.streams == 0) return;
+  measurement.throughput = {options.streams,
+                            measure_throughput(workload, options.streams, false, options.timing),
+                            measure_throughput(workload, options.streams, true, options.timing)};
+}
+
 Measurement measure(const std::string& path, const Job& job, const Options& options) {
   Context context(job.engine, job.profile);
   context.set_inputs(job.inputs);
@@ -71,16 +88,22 @@ Measurement measure(const std::string& path, const Job& job, const Options& opti
 }
 
 void print_summary(const Measurement& measurement, bool per_step) {
-  const auto& [path, job, whole, step_times, upload_ms, download_ms] = measurement;
+  const auto& [path, job, whole, step_times, upload_ms, download_ms, from_host, throughput] =
+      measurement;
   print_line("{} on {}{}", path, job.engine->contents().cache.device_description,
              describe_profile(job));
   if (!job.inputs.empty()) print_line("  shapes {}", describe_shapes(job.inputs));
   print_line("  median {:.4f} ms, min {:.4f} ms, p99 {:.4f} ms ({}, {}, data on the device)",
              whole.median(), whole.min(), whole.percentile(99), counted(whole.count(), "run"),
              counted(measurement.steps().size(), "step"));
+  print_line("  median {:.4f} ms end to end, from and to the host's memory", from_host->median());
+  if (throughput.streams != 0) {
+    print_line("  {}: {:.1f} runs a second with the data on the device, {:.1f} end to end",
+               counted(throughput.streams, "stream"), throughput.on_device, throughput.from_host);
+  }
   if (!per_step) return;
-  print_line("  not counted: {:.4f} ms to copy the inputs in, {:.4f} ms to copy the outputs out",
-             upload_ms, download_ms);
+  print_line("  {:.4f} ms to copy the inputs in, {:.4f} ms to copy the outputs out", upload_ms,
+             download_ms);
 }
 
 void print_side_by_side(const Measurement& first, const Measurement& second, bool in_full) {
@@ -126,6 +149,7 @@ Status bench(const Options& options, Console& console) {
   }
   std::vector<Measurement> measurements{measure(options.path, jobs[0], options)};
   if (jobs.size() > 1) measurements.push_back(measure(options.against, jobs[1], options));
+  for (Measurement& measurement : measurements) measure_serving(measurement, options);
 
   if (trace) {
     trace->write(chrome_trace(measurements));

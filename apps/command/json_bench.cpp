@@ -22,6 +22,12 @@ Json measurement_json(const Measurement& measurement, bool per_step) {
               {"precision", to_string(portable.precision)},
               {"profile", job.profile},
               {"shapes", shapes}};
+  object["end_to_end_ms"] = measurement.from_host->median();
+  if (const auto& [streams, on_device, from_host] = measurement.throughput; streams != 0) {
+    object.update({{"streams", streams},
+                   {"runs_per_second", on_device},
+                   {"end_to_end_runs_per_second", from_host}});
+  }
   if (!per_step) return object;
   const StepTotals totals = total_times(measurement.steps(), measurement.step_times);
   object.update({{"work_ms", totals.work},

@@ -14,6 +14,14 @@ struct Measurement {
   std::vector<Timings> step_times;
   double upload_ms = 0;
   double download_ms = 0;
+  /// Only `bench` takes this one.
+  std::optional<Timings> from_host;
+  /// In runs per second, where streams were asked for.
+  struct Throughput {
+    int streams = 0;
+    double on_device = 0;
+    double from_host = 0;
+  } throughput;
 
   const std::vector<StepInfo>& steps() const { return job.engine->steps(job.profile); }
   /// The sum of these steps' medians.

@@ -88,6 +88,8 @@ struct Options {
   std::optional<double> min_top1;
 
   TimingOptions timing;
+  /// How many contexts run at once for a figure of throughput, or 0 for no such figure.
+  int streams = 0;
   bool timed = true;
   bool per_step = false;
   std::string trace;

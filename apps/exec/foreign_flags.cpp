@@ -23,7 +23,7 @@ constexpr auto kIgnored = std::to_array<Group>({
      "every engine opens on other GPUs and in later releases"},
     {"--profilingVerbosity --nvtxMode", "steps always have their full description"},
     {"--avgRuns", "no running averages are printed"},
-    {"--infStreams --streams --threads --exposeDMA", "runs are timed one after another"},
+    {"--threads --exposeDMA", "each stream has a thread, which waits for its own copies"},
     {"--useSpinWait --noSpinWait --sleepTime --idleTime --useManagedMemory --persistentCacheRatio "
      "--allocationStrategy --noCudaGraph",
      "Tenon has one way to allocate, launch and wait"},

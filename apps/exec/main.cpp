@@ -5,6 +5,7 @@
 #include "command/commands.h"
 #include "command/steps.h"
 #include "command/subject.h"
+#include "engine/throughput.h"
 #include "exec/exports.h"
 
 namespace tenon::command {
@@ -58,7 +59,13 @@ void execute(ExecOptions options) {
   context.set_inputs(inputs);
   if (engine->profile_count() > 1) print_logged(text("Using profile {}", context.profile()));
   const std::vector<RunTimes> runs = time_each_run(context, inputs, options);
-  print_summary(runs, options.percentiles);
+  std::optional<double> throughput;
+  if (options.streams > 1) {
+    throughput = measure_throughput({engine, options.use_profile, inputs}, options.streams,
+                                    options.transfers, options.timing);
+    print_logged(text("Throughput is of {} streams, and latencies of one", options.streams));
+  }
+  print_summary(runs, options.percentiles, throughput);
   exports.write_times(runs);
   if (options.print_outputs || !options.exports.output.empty()) {
     const std::vector<NamedTensor> outputs = context.outputs();

@@ -12,7 +12,8 @@ std::vector<RunTimes> time_each_run(Context& context, const std::vector<NamedTen
                                     const ExecOptions& options) {
   std::vector<RunTimes> runs;
   Stopwatch clock;
-  repeat_timed(context, options.timing, [&] {
+  warm_up(options.timing, [&] { context.time(); });
+  repeat(options.timing, [&] {
     if (runs.empty()) clock = {};
     RunTimes run{1000 * clock.seconds()};
     const auto since_last = [&] { return 1000 * clock.seconds() - run.end(); };
@@ -39,7 +40,8 @@ void print_logged(const std::string& line) {
   print_line("[{}] [I] {}", stamp.data(), line);
 }
 
-void print_summary(const std::vector<RunTimes>& runs, const std::vector<double>& percentiles) {
+void print_summary(const std::vector<RunTimes>& runs, const std::vector<double>& percentiles,
+                   std::optional<double> throughput) {
   const auto timings = [&](auto part) {
     std::vector<double> milliseconds;
     milliseconds.reserve(runs.size());
@@ -58,7 +60,7 @@ void print_summary(const std::vector<RunTimes>& runs, const std::vector<double>&
   const Timings latency = timings(&RunTimes::latency);
   const Timings compute = timings(&RunTimes::compute);
   print_logged("=== Performance summary ===");
-  print_logged(text("Throughput: {:.6g} qps", 1000 / latency.mean()));
+  print_logged(text("Throughput: {:.6g} qps", throughput.value_or(1000 / latency.mean())));
   print("Latency", latency);
   print("H2D Latency", timings(&RunTimes::upload));
   print("GPU Compute Time", compute);

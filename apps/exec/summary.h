@@ -25,7 +25,9 @@ std::vector<RunTimes> time_each_run(Context& context, const std::vector<NamedTen
 
 /// After the date and `[I]`, since scripts count those fields.
 void print_logged(const std::string& line);
-void print_summary(const std::vector<RunTimes>& runs, const std::vector<double>& percentiles);
+/// Without a `throughput`, it is that of `runs`.
+void print_summary(const std::vector<RunTimes>& runs, const std::vector<double>& percentiles,
+                   std::optional<double> throughput);
 void print_outputs(const std::vector<NamedTensor>& outputs);
 
 }  // namespace tenon::command

@@ -14,13 +14,19 @@ namespace {
 /// Enough for what a backend leaves to its first runs, such as capturing a CUDA graph.
 constexpr int64_t kWarmUpRuns = 3;
 
-void repeat(int64_t times, double seconds, const std::function<void()>& action) {
+}  // namespace
+
+int64_t repeat(const TimingOptions& options, const std::function<void()>& run) {
   using Clock = std::chrono::steady_clock;
-  const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
-  for (int64_t done = 0; done < times || Clock::now() < deadline; ++done) action();
+  const auto deadline = Clock::now() + std::chrono::duration<double>(options.seconds);
+  int64_t done = 0;
+  for (; done < options.iterations || Clock::now() < deadline; ++done) run();
+  return done;
 }
 
-}  // namespace
+int64_t warm_up(const TimingOptions& options, const std::function<void()>& run) {
+  return repeat({.iterations = kWarmUpRuns, .seconds = options.warm_up_seconds}, run);
+}
 
 Timings::Timings(std::vector<double> milliseconds) : sorted_(std::move(milliseconds)) {
   TENON_ASSERT(!sorted_.empty());
@@ -38,22 +44,17 @@ double Timings::percentile(double percent) const {
   return sorted_[std::clamp<size_t>(within, 1, count()) - 1];
 }
 
-void repeat_timed(Context& context, const TimingOptions& options,
-                  const std::function<void()>& timed_run) {
-  repeat(kWarmUpRuns, options.warm_up_seconds, [&] { context.time(); });
-  repeat(options.iterations, options.seconds, timed_run);
-}
-
 Timings time_runs(Context& context, const TimingOptions& options) {
   std::vector<double> samples;
-  repeat_timed(context, options, [&] { samples.push_back(context.time()); });
+  warm_up(options, [&] { context.time(); });
+  repeat(options, [&] { samples.push_back(context.time()); });
   return Timings(std::move(samples));
 }
 
 std::vector<Timings> time_each_step(Context& context, const TimingOptions& options) {
   std::vector<std::vector<double>> samples(context.time_steps().size());
-  repeat(0, options.warm_up_seconds, [&] { context.time_steps(); });
-  repeat(options.iterations, options.seconds, [&] {
+  warm_up(options, [&] { context.time_steps(); });
+  repeat(options, [&] {
     const std::vector<double> times = context.time_steps();
     TENON_ASSERT(times.size() == samples.size());
     for (size_t step = 0; step < times.size(); ++step) samples[step].push_back(times[step]);

@@ -31,9 +31,11 @@ class Timings {
   std::vector<double> sorted_;
 };
 
+/// Both call `run` for as long as the options say, and give the number of calls.
+int64_t warm_up(const TimingOptions& options, const std::function<void()>& run);
+int64_t repeat(const TimingOptions& options, const std::function<void()>& run);
+
 /// These warm up first. The context must have its inputs.
-void repeat_timed(Context& context, const TimingOptions& options,
-                  const std::function<void()>& timed_run);
 Timings time_runs(Context& context, const TimingOptions& options);
 std::vector<Timings> time_each_step(Context& context, const TimingOptions& options);
 

@@ -61,6 +61,20 @@ def test_two_engines_are_aligned_by_their_nodes(tenon, engine, model):
     assert "times as long" in tenon(*line).stdout
 
 
+def test_serving_figures(tenon, tenon_exec, device, model):
+    line = ("bench", model, "--device", device, "--threads", 1, *BRIEFLY)
+    alone = tenon.json(*line)
+    assert alone["end_to_end_ms"] > 0
+    assert "streams" not in alone
+    together = tenon.json(*line, "--streams", 3)
+    assert together["streams"] == 3
+    assert min(together["runs_per_second"], together["end_to_end_runs_per_second"]) > 0
+    assert "3 streams: " in tenon(*line, "--streams", 3).stdout
+    assert "--streams" in refusal(tenon, *line, "--streams", 0)
+    said = tenon_exec(f"--onnx={model}", "--infStreams=2", "--duration=0", "--warmUp=0").stdout
+    assert "Throughput is of 2 streams" in said
+
+
 @pytest.mark.usefixtures("gpu")
 def test_a_cuda_profiler_gets_a_range_per_step(tenon, model):
     tool = {**os.environ, "NVTX_INJECTION64_PATH": str(library(tenon, "nvtx_recorder"))}

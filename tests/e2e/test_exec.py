@@ -88,7 +88,7 @@ def test_formats_go_by_position(tenon, tenon_exec, model, tmp_path):
 
 
 def test_flags_without_a_meaning_are_reported(tenon_exec, model):
-    idle = ["--explicitBatch", "--tacticSources=-CUDNN", "--sparsity=enable", "--streams=2"]
+    idle = ["--explicitBatch", "--tacticSources=-CUDNN", "--sparsity=enable", "--exposeDMA"]
     pools = "--memPoolSize=workspace:1.5G,dlaSRAM:1"
     said = tenon_exec(f"--onnx={model}", "--skipInference", pools, *idle).stderr
     ignored = re.findall(r"warning: (\S+) is ignored", said)
