@@ -34,25 +34,26 @@ class Deformation {
   /// As [batch * places, taps, channels].
   Value samples() const {
     Call& call = *call_;
-    const int64_t axes = std::ssize(taps_);
-    const Value offsets = per_sample(2, "offset", axes);
-    const Values places = coordinates_of(call, call.positions(product(places_), 1, 5), places_);
-    const Values taps = coordinates_of(call, call.positions(product(taps_), 2, 5), taps_);
-    std::vector<std::vector<Tap>> neighbours;
-    for (int64_t i = 0; i < axes; ++i) {
-      const Value spaced =
-          call.map(Add, {call.map(Mul, {places[i], call.index(window_.strides[i])}),
-                         call.map(Mul, {taps[i], call.index(window_.dilations[i])})});
-      const Value regular = call.map(Sub, {spaced, call.index(window_.pads_before[i])});
-      neighbours.push_back(around(regular, call.slice(offsets, 4, i, 1), sizes_[i + 2]));
-    }
     const Expr each = floor_div(sizes_[1], groups_);
+    const Dims shape{sizes_[0], product(places_), product(taps_), groups_, each};
     const Value grouped =
-        call.reshape(call.widened(x_), joined({{sizes_[0], groups_, each}, part_of(sizes_, 2)}));
-    Value sum = weighted_sum(call, neighbours, grouped, {0, 3, 4},
-                             {sizes_[0], product(places_), product(taps_), groups_, each});
-    if (call.has_input(4)) sum = call.apply_to(Mul, sum, per_sample(4, "mask", 1));
-    return call.reshape(call.cast(sum, call.dtype(x_)),
+        call.reshape(call.widened(x_), {sizes_[0], groups_, each, product(part_of(sizes_, 2))});
+    const Value table = corners();
+    const Value indices = call.cast(table, DType::I64);
+    const Value weights = call.cast(table, call.dtype(grouped));
+    const Value zero = call.scalar(call.dtype(grouped), 0);
+    std::optional<Value> sum;
+    for (int64_t corner = 0; corner < int64_t{1} << taps_.size(); ++corner) {
+      const Value index = call.slice(indices, 4, 2 * corner, 1);
+      const Value weight = call.slice(weights, 4, 2 * corner + 1, 1);
+      const Value pixel = call.add(op::Gather{{0, 3, 4, op::Gather::kIndexed}},
+                                   {grouped, call.broadcast(index, shape)});
+      // The element that stands in for one outside the image may be infinite.
+      const Value term = call.map(
+          Select, {call.map(Equal, {weight, zero}), zero, call.apply_to(Mul, pixel, weight)});
+      sum = sum ? call.map(Add, {*sum, term}) : term;
+    }
+    return call.reshape(call.cast(*sum, call.dtype(x_)),
                         {sizes_[0] * product(places_), product(taps_), sizes_[1]});
   }
 
@@ -72,14 +73,36 @@ class Deformation {
     return call.transpose(call.reshape(call.widened(given), split), {0, 4, 2, 1, 3});
   }
 
-  /// The two pixels on either side of `regular + offset`.
-  std::vector<Tap> around(Value regular, Value offset, Expr size) const {
+  /// For each pixel around each sample, along the channels' axis: its position in the image, and
+  /// its weight. They are one tensor of float64, so that one kernel makes them in any precision.
+  Value corners() const {
     Call& call = *call_;
-    const Value whole = call.map(Floor, {offset});
-    const Value beyond = call.map(Sub, {offset, whole});
-    const Value low = call.map(Add, {call.cast(regular, DType::F64), call.cast(whole, DType::F64)});
-    return {tap_on_axis(call, low, linear_filter(call, beyond), size),
-            tap_on_axis(call, call.map(Add, low, 1), beyond, size)};
+    const int64_t axes = std::ssize(taps_);
+    const Dims halves(axes + 1, 2);
+    const Dims shape{sizes_[0], product(places_), product(taps_), groups_, product(halves)};
+    const auto spread = [&](Value x) { return call.cast(call.broadcast(x, shape), DType::F64); };
+    const Value offsets = per_sample(2, "offset", axes);
+    const Values places = coordinates_of(call, call.positions(product(places_), 1, 5), places_);
+    const Values taps = coordinates_of(call, call.positions(product(taps_), 2, 5), taps_);
+    const Values sides = coordinates_of(call, call.positions(product(halves), 4, 5), halves);
+    const Value zero = call.scalar(DType::F64, 0);
+    Value index = zero;
+    Value weight =
+        call.has_input(4) ? spread(per_sample(4, "mask", 1)) : call.scalar(DType::F64, 1);
+    for (int64_t i = 0; i < axes; ++i) {
+      const Value spaced =
+          call.map(Add, {call.map(Mul, {places[i], call.index(window_.strides[i])}),
+                         call.map(Mul, {taps[i], call.index(window_.dilations[i])})});
+      const Value regular = call.map(Sub, {spaced, call.index(window_.pads_before[i])});
+      const Value exact = call.map(Add, {spread(regular), spread(call.slice(offsets, 4, i, 1))});
+      const Value position = call.map(Add, {call.map(Floor, {exact}), spread(sides[i])});
+      const Value share = linear_filter(call, call.map(Abs, {call.map(Sub, {exact, position})}));
+      const Tap tap = tap_on_axis(call, position, share, sizes_[i + 2]);
+      index = call.map(Add, {call.map(Mul, {index, call.size_as(DType::F64, sizes_[i + 2])}),
+                             call.cast(tap.index, DType::F64)});
+      weight = call.map(Select, {tap.exists, call.map(Mul, {weight, share}), zero});
+    }
+    return call.map(Select, {call.map(Equal, {spread(sides.back()), zero}), index, weight});
   }
 
   Call* call_;

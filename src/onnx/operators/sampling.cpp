@@ -107,7 +107,9 @@ Operands grid_sample(Call& call) {
   }
   const bool blends_integers = terms > 1 && !is_float(call.dtype(x));
   const Value source = blends_integers ? call.cast(x, DType::F64) : call.widened(x);
-  const Value y = weighted_sum(call, axes, source, {0, 1}, joined({part_of(sizes, 0, 2), points}));
+  op::Gather gather{{0, 1}};
+  gather.sources.resize(call.rank(x), op::Gather::kIndexed);
+  const Value y = sum_of_rest(call, axes, {source}, gather, joined({part_of(sizes, 0, 2), points}));
   return {call.cast(y, call.dtype(x))};
 }
 
@@ -118,12 +120,6 @@ Tap tap_on_axis(Call& call, Value position, std::optional<Value> weight, Expr si
   const Value inside = call.clamp(position, zero, call.size_as(DType::F64, size - 1));
   const Value exists = call.map(Equal, {position, inside});
   return {call.cast(call.map(Select, {exists, position, zero}), DType::I64), weight, exists};
-}
-
-Value weighted_sum(Call& call, const std::vector<std::vector<Tap>>& axes, Value x, Ints sources,
-                   const Dims& shape) {
-  sources.resize(call.rank(x), op::Gather::kIndexed);
-  return sum_of_rest(call, axes, {x}, {sources}, shape);
 }
 
 Value linear_filter(Call& call, Value distance) {

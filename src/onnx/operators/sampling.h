@@ -17,10 +17,6 @@ struct Tap {
 /// `position` is a whole float64. One outside the axis, or NaN, reads element 0 and counts for
 /// nothing.
 Tap tap_on_axis(Call& call, Value position, std::optional<Value> weight, Expr size);
-/// Sums over every choice of one tap for each of the last axes of `x`. The axes before those are
-/// read as a Gather's `sources` say, and the taps broadcast to the result's `shape`.
-Value weighted_sum(Call& call, const std::vector<std::vector<Tap>>& axes, Value x, Ints sources,
-                   const Dims& shape);
 
 /// The weight of a sample at a distance from 0.
 Value linear_filter(Call& call, Value distance);
