@@ -8,6 +8,7 @@
 #include "fusion/explain.h"
 #include "fusion/integer_products.h"
 #include "fusion/layout.h"
+#include "fusion/prologues.h"
 #include "ir/decompose.h"
 #include "ir/rewriter.h"
 
@@ -48,6 +49,7 @@ class Lowering {
       }
       program_.outputs.push_back(buffer);
     }
+    if (fusion && target_.takes_prologues) mark_prologues(program_);
     return std::move(program_);
   }
 

@@ -15,6 +15,8 @@ struct Target {
   /// Whether this convolution's ConvTask::x may have any strides that are not negative.
   /// If unset, none may.
   std::function<bool(const Graph&, const Node&)> convolves_any_layout;
+  /// Whether it has a use for Task::is_prologue.
+  bool takes_prologues = false;
 };
 
 /// The graph is one stage: its nodes are pure, but for inputs and plugins.

@@ -103,6 +103,9 @@ struct Task {
   Origins origins;
   /// Int8 for a product of bytes. Otherwise Fp16 or Bf16 if any of its operands or results is.
   Precision precision = Precision::Fp32;
+  /// Whether it is a pointwise Kernel whose result only the next task reads, as a product's source.
+  /// That task may compute the result as it goes: the Kernel's operands last until it ends.
+  bool is_prologue = false;
 };
 
 /// All that the task reads or writes, each once.

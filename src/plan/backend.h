@@ -101,6 +101,8 @@ struct CompileOptions {
   size_t workspace_limit = SIZE_MAX;
   /// Of each task's tactics, in the order of the heuristics, at most this many are timed.
   size_t most_tactics = SIZE_MAX;
+  /// For tests: each task takes its tactic of this number, counted round and round, untimed.
+  std::optional<size_t> forced_tactic;
   /// If set, it is searched for what `artifacts` lacks. What is used of it is added there.
   const Artifacts* shared = nullptr;
 };

@@ -68,7 +68,7 @@ std::vector<Block> find_lifetimes(const Program& program, const Bindings& typica
       const Buffer& buffer = program.buffers[id];
       if (buffer.role != Buffer::Role::Temporary) continue;
       if (blocks[id].id < 0) blocks[id] = {id, task, task, reserved_bytes(buffer, typical)};
-      blocks[id].last = task;
+      blocks[id].last = program.tasks[task].is_prologue ? task + 1 : task;
     }
   }
   std::erase_if(blocks, [](const Block& block) { return block.id < 0; });

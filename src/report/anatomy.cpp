@@ -13,12 +13,16 @@ struct StepRange {
 };
 
 /// Steps follow their tasks' order, and carry their nodes. Where neighbouring tasks have the same
-/// nodes, the last of them gets the spare steps.
+/// nodes, the last of them gets the spare steps. A prologue may share the step of the next task.
 std::vector<StepRange> steps_of_tasks(const std::vector<Task>& tasks,
                                       const std::vector<StepInfo>& steps, StepRange all) {
   std::vector<StepRange> ranges;
   int64_t next = all.first;
   for (size_t task = 0; task < tasks.size(); ++task) {
+    if (tasks[task].is_prologue && next <= all.last && steps[next].kind != "pointwise") {
+      ranges.push_back({next, next});
+      continue;
+    }
     const int64_t first = std::min(next++, all.last);
     const Origins& own = tasks[task].origins;
     const bool has_twin = task + 1 < tasks.size() && tasks[task + 1].origins == own;

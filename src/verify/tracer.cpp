@@ -54,9 +54,15 @@ Tracer::Tracer(const Run& run) : run_(run) {
 void Tracer::survey(const Script::Part& part, const Bindings& sizes) {
   Explanation explanation = explain(*run_.engine, part);
   const std::vector<Origins> steps = writers(explanation.program);
+  // A prologue's result may never reach memory.
+  std::set<BufferId> unsure;
+  for (const Task& task : explanation.program.tasks) {
+    if (task.is_prologue) unsure.insert(std::get<Kernel>(task.work).stores.front().buffer);
+  }
   for (StoredValue& value : explanation.values) {
     const View& view = value.view;
-    if (value.name.empty() || stored_.contains(value.name)) continue;
+    if (value.name.empty() || stored_.contains(value.name) || unsure.contains(view.buffer))
+      continue;
     stored_[value.name] = {view.dtype, sizes.evaluate(view.shape), steps[view.buffer]};
     places_[&part].push_back(std::move(value));
   }

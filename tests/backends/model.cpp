@@ -47,15 +47,19 @@ class FailOnWarning : public Reporter {
 
 Model::Model(Graph graph, const ModelOptions& options) : graph_(std::move(graph)) {
   const Backend& backend = *device_under_test().backend;
-  program_ = std::make_shared<Program>(
-      lower(backend.specialize(graph_), backend.target(), options.fusion));
+  Program program = options.edit
+                        ? lower_to_kernels(graph_)
+                        : lower(backend.specialize(graph_), backend.target(), options.fusion);
+  if (options.edit) options.edit(program);
+  program_ = std::make_shared<Program>(std::move(program));
   Artifacts artifacts;
   FailOnWarning reporter;
   plan_ = backend.compile(program_,
                           {.typical = sizes_of(inputs(options.typical)),
                            .tune = options.tune,
                            .threads = options.threads,
-                           .tf32 = options.tf32},
+                           .tf32 = options.tf32,
+                           .forced_tactic = options.forced_tactic},
                           artifacts, reporter);
   queue_ = backend.create_queue();
 }

@@ -12,6 +12,11 @@ using Sizes = std::vector<std::pair<std::string, int64_t>>;
 const Device& device_under_test();
 inline bool on_cpu() { return device_under_test().kind == DeviceKind::Cpu; }
 
+/// A Program of Kernels alone.
+inline Program lower_to_kernels(const Graph& graph) {
+  return lower(graph, {[](const Graph&, const Node&) { return false; }});
+}
+
 struct ModelOptions {
   /// As for `random_inputs`, as are all Sizes here.
   Sizes typical;
@@ -21,6 +26,9 @@ struct ModelOptions {
   /// checking the winner checks them all.
   bool tune = true;
   bool tf32 = false;
+  std::optional<size_t> forced_tactic;
+  /// Changes the Program before it is compiled. All its tasks are then Kernels.
+  std::function<void(Program&)> edit;
 };
 
 class Model {

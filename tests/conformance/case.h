@@ -1,6 +1,7 @@
 // One case of the ONNX test suite: a folder with a model, and data sets for it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 
@@ -21,6 +22,11 @@ class Case {
   void run_saved();
   /// The graph that `run_fixed` imports, on the reference evaluator.
   void run_reference();
+
+  /// Whether the engine that was last run has steps on the CPU though it is for another device.
+  bool used_the_host() const {
+    return std::ranges::any_of(last_built_->steps(), &StepInfo::on_host);
+  }
 
  private:
   std::vector<std::filesystem::path> data_sets() const;

@@ -1,6 +1,7 @@
 // The test suite that the `onnx` Python package ships, with one test for each of its cases.
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <set>
 
 #include "conformance/case.h"
@@ -15,6 +16,8 @@ using std::filesystem::path;
 Device device;
 /// Such as `node/test_abs`.
 std::vector<std::string> case_names;
+/// How many of the node tests have passed, in each way.
+std::map<std::string, int> passes;
 
 /// Asks the first `python3` on the PATH. Empty if that has no such package.
 path find_suite() {
@@ -44,7 +47,13 @@ class CaseTest : public ::testing::Test {
 
   void TestBody() override {
     Case subject(folder_, device);
-    for (const Way& way : kWays) check(way, failure_of(subject, way));
+    for (const Way& way : kWays) {
+      const std::string failure = failure_of(subject, way);
+      check(way, failure);
+      if (!failure.empty() || !name_.starts_with("node/")) continue;
+      ++passes[std::string(way.name)];
+      if (way.name == "saved" && !subject.used_the_host()) ++passes["saved, all on the device"];
+    }
   }
 
  private:
@@ -105,5 +114,9 @@ int main(int count, char** arguments) {
   }
   tenon::test::register_cases(suite);
   GTEST_FLAG_SET(brief, true);
-  return tenon::test::run_on_device(count, arguments, tenon::test::device);
+  const int status = tenon::test::run_on_device(count, arguments, tenon::test::device);
+  for (const auto& [way, passed] : tenon::test::passes) {
+    std::cout << passed << " node tests passed: " << way << '\n';
+  }
+  return status;
 }

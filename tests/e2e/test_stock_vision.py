@@ -1,5 +1,7 @@
 """The stock's TensorRT, mmdeploy and BEVFormer operators, against NumPy and ONNX Runtime."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -327,7 +329,8 @@ def test_deformable_attention(tenon, device, tmp_path, channels):
         want = references.deformable_attention(*arrays.values())
         expect(model, run(arrays), [want, want.reshape(batch, queries, 2 * channels)])
     beyond = attention_inputs(1, 1, channels) | {"shapes": LEVELS.astype(I32) + 1}
-    assert "y0_0" in run(beyond, status=2)
+    # Both nodes meet the fault, and a GPU may run them side by side.
+    assert re.search(r'node "y[01]_0": .* input data invalid', run(beyond, status=2))
 
 
 def test_coordinates_stay_float32_beside_halves(tenon, device, tmp_path):

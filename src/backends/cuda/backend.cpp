@@ -43,7 +43,7 @@ class CudaBackend : public Backend {
     return text("{} (sm_{})", gpu_.name, gpu_.architecture);
   }
   Graph specialize(const Graph& graph) const override { return widen_channels(graph); }
-  Target target() const override { return {claims, convolves_any_layout}; }
+  Target target() const override { return {claims, convolves_any_layout, true}; }
   bool is_gpu() const override { return true; }
   bool runs(const Node& node) const override { return !node.is<op::Fft, op::Det>(); }
   std::unique_ptr<Queue> create_queue() const override { return make_queue(gpu_); }

@@ -34,11 +34,27 @@ void visit_parts(Work& work, const OnView& on_view, const OnKernel& on_kernel) {
   }
 }
 
+template <class Whole, class OnView, class OnKernel>
+void visit_problem(Whole& problem, const OnView& on_view, const OnKernel& on_kernel) {
+  visit_parts(problem.task.work, on_view, on_kernel);
+  if (problem.prologue) on_kernel(*problem.prologue);
+}
+
 }  // namespace
 
-Problem isolate(const Task& task, const std::vector<Buffer>& buffers) {
-  const std::vector<BufferId> used = buffers_of(task);
-  Problem problem{{task.work, {}, task.precision}, {}};
+std::vector<BufferId> buffers_of(const Task& task, const Task* prologue) {
+  std::vector<BufferId> used = buffers_of(task);
+  if (prologue == nullptr) return used;
+  for (const BufferId id : buffers_of(*prologue)) {
+    if (std::ranges::count(used, id) == 0) used.push_back(id);
+  }
+  return used;
+}
+
+Problem isolate(const Task& task, const std::vector<Buffer>& buffers, const Task* prologue) {
+  const std::vector<BufferId> used = buffers_of(task, prologue);
+  Problem problem{{task.work, {}, task.precision}};
+  if (prologue != nullptr) problem.prologue = std::get<Kernel>(prologue->work);
   for (const BufferId id : used) {
     const bool constant = buffers[id].role == Buffer::Role::Constant;
     problem.buffers.push_back({constant ? Buffer::Role::Constant : Buffer::Role::Temporary,
@@ -49,8 +65,8 @@ Problem isolate(const Task& task, const std::vector<Buffer>& buffers) {
   const auto renumber = [&](BufferId& id) {
     id = static_cast<BufferId>(std::ranges::find(used, id) - used.begin());
   };
-  visit_parts(
-      problem.task.work, [&](View& view) { renumber(view.buffer); },
+  visit_problem(
+      problem, [&](View& view) { renumber(view.buffer); },
       [&](Kernel& kernel) {
         for (Instruction& instruction : kernel.body) {
           if (instruction.opcode == Opcode::Load) renumber(instruction.buffer);
@@ -63,8 +79,8 @@ Problem isolate(const Task& task, const std::vector<Buffer>& buffers) {
 Problem at_sizes(Problem problem, const Bindings& sizes) {
   const auto fix = [&](Dims& dims) { dims = to_dims(sizes.evaluate(dims)); };
   for (Buffer& buffer : problem.buffers) buffer.elements = sizes.evaluate(buffer.elements);
-  visit_parts(
-      problem.task.work,
+  visit_problem(
+      problem,
       [&](View& view) {
         view.offset = sizes.evaluate(view.offset);
         fix(view.shape);
@@ -91,6 +107,7 @@ Problem at_sizes(Problem problem, const Bindings& sizes) {
 std::string identity_of(const Problem& problem) {
   std::string identity =
       text("{} {}", problem.task.precision, to_string(Program{.tasks = {problem.task}}));
+  if (problem.prologue) identity += to_string(*problem.prologue);
   for (const Buffer& buffer : problem.buffers) {
     identity +=
         text("{} {} {}\n", buffer.role == Buffer::Role::Constant, buffer.dtype, buffer.elements);
@@ -100,27 +117,32 @@ std::string identity_of(const Problem& problem) {
 
 bool has_steps(const Problem& problem) {
   bool found = false;
-  visit_parts(
-      problem.task.work, [](const View&) {},
-      [&](const Kernel& kernel) { found = std::ranges::any_of(kernel.body, is_discontinuous); });
+  visit_problem(
+      problem, [](const View&) {},
+      [&](const Kernel& kernel) { found |= std::ranges::any_of(kernel.body, is_discontinuous); });
   return found;
 }
 
-std::vector<BufferId> results_of(const Problem& problem) {
-  if (const auto* task = std::get_if<AttentionTask>(&problem.task.work)) return {task->out.buffer};
-  if (const auto* task = std::get_if<RoutineTask>(&problem.task.work)) return {task->out.buffer};
+std::vector<BufferId> written_by(const Task& task) {
   std::vector<BufferId> results;
-  // What a kernel counts may come in any order, and leaves the rest of its buffer unwritten.
-  const auto* custom = std::get_if<CustomTask>(&problem.task.work);
-  if (custom != nullptr && custom->custom.kernels->outputs.open.empty()) {
+  if (const auto* work = std::get_if<AttentionTask>(&task.work)) return {work->out.buffer};
+  if (const auto* work = std::get_if<RoutineTask>(&task.work)) return {work->out.buffer};
+  if (const auto* custom = std::get_if<CustomTask>(&task.work)) {
     for (const View& output : custom->outputs) results.push_back(output.buffer);
   }
   visit_parts(
-      problem.task.work, [](const View&) {},
+      task.work, [](const View&) {},
       [&](const Kernel& kernel) {
         for (const Store& store : kernel.stores) results.push_back(store.buffer);
       });
   return results;
+}
+
+std::vector<BufferId> results_of(const Problem& problem) {
+  // What a kernel counts may come in any order, and leaves the rest of its buffer unwritten.
+  const auto* custom = std::get_if<CustomTask>(&problem.task.work);
+  if (custom != nullptr && !custom->custom.kernels->outputs.open.empty()) return {};
+  return written_by(problem.task);
 }
 
 }  // namespace tenon::cuda

@@ -5,8 +5,13 @@
 
 namespace tenon::cuda {
 
-/// `task` with its buffers renumbered by their position in `buffers_of(task)`.
-Problem isolate(const Task& task, const std::vector<Buffer>& buffers);
+/// Those of `task`, and then the others of its prologue, which may be null.
+std::vector<BufferId> buffers_of(const Task& task, const Task* prologue);
+std::vector<BufferId> written_by(const Task& task);
+
+/// `task` with its buffers renumbered by their position in `buffers_of`.
+Problem isolate(const Task& task, const std::vector<Buffer>& buffers,
+                const Task* prologue = nullptr);
 
 /// The same problem at fixed sizes.
 Problem at_sizes(Problem problem, const Bindings& sizes);
@@ -18,7 +23,7 @@ std::string identity_of(const Problem& problem);
 /// there.
 bool has_steps(const Problem& problem);
 
-/// The buffers that the problem writes.
+/// The buffers in which any two correct tactics agree.
 std::vector<BufferId> results_of(const Problem& problem);
 
 }  // namespace tenon::cuda

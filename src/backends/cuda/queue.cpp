@@ -4,7 +4,10 @@
 #include <deque>
 #include <optional>
 
+#include "backends/cuda/forks.h"
+#include "backends/cuda/problems.h"
 #include "backends/cuda/ranges.h"
+#include "backends/cuda/staging.h"
 #include "base/arithmetic.h"
 #include "plan/workspace.h"
 
@@ -24,6 +27,8 @@ struct PreparedSteps : Prepared {
   };
 
   const CudaPlan* plan = nullptr;
+  const std::vector<Step>* steps = nullptr;
+  Bindings sizes;
   int* fault = nullptr;
   /// Per task.
   std::vector<std::vector<Launch>> launches;
@@ -34,9 +39,30 @@ struct PreparedSteps : Prepared {
   std::deque<Replay> replays;
 };
 
+/// Steps that use the queue's scratch memory or any hidden state all write address 0.
+std::vector<Access> accesses_of(const PreparedSteps& prepared, size_t position,
+                                Addresses addresses) {
+  const Weights& weights = *prepared.plan->weights;
+  const Step& step = (*prepared.steps)[position];
+  const std::vector<BufferId> written = written_by(weights.tasks()[position]);
+  std::vector<Access> accesses;
+  for (const BufferId id : step.buffers) {
+    const Buffer& buffer = weights.buffers()[id];
+    if (buffer.role == Buffer::Role::Constant) continue;
+    const auto begin = reinterpret_cast<uintptr_t>(addresses[id]);
+    const size_t bytes = prepared.sizes.evaluate(buffer.elements) * byte_size(buffer.dtype);
+    accesses.push_back({begin, begin + bytes, std::ranges::count(written, id) != 0});
+  }
+  if (step.tactic.scratch_bytes != 0 ||
+      !std::ranges::all_of(prepared.launches[position], &Launch::is_pure)) {
+    accesses.push_back({0, 1, true});
+  }
+  return accesses;
+}
+
 class CudaQueue : public Queue {
  public:
-  explicit CudaQueue(int ordinal) : ordinal_(ordinal) {}
+  explicit CudaQueue(int ordinal) : ordinal_(ordinal), staging_(ordinal) {}
 
   ~CudaQueue() override {
     cudaEventSynchronize(guest_done_.get());
@@ -49,17 +75,20 @@ class CudaQueue : public Queue {
   }
 
   void upload(void* device, const void* host, size_t bytes) override {
-    transfer(device, host, bytes, cudaMemcpyHostToDevice);
+    copy(device, host, bytes);
     wait();
   }
 
   void download(void* host, const void* device, size_t bytes) override {
-    transfer(host, device, bytes, cudaMemcpyDeviceToHost);
+    copy(host, device, bytes);
     wait();
   }
 
   void copy(void* to, const void* from, size_t bytes) override {
-    transfer(to, from, bytes, cudaMemcpyDefault);
+    select();
+    if (bytes == 0) return;
+    if (!is_captured()) return staging_.copy(to, from, bytes, current());
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, current()), "copying");
   }
 
   bool reaches(const void* address) override {
@@ -108,9 +137,11 @@ class CudaQueue : public Queue {
     auto prepared = std::make_unique<PreparedSteps>();
     prepared->plan = &plan;
     prepared->fault = flag_of(plan);
+    prepared->steps = typical ? &plan.tasks.typical : &plan.tasks.general;
+    prepared->sizes = sizes;
     size_t wanted = 0;
-    for (const Step& step : plan.tasks) {
-      const Tactic& tactic = typical ? step.typical : step.general;
+    for (const Step& step : *prepared->steps) {
+      const Tactic& tactic = step.tactic;
       const size_t scratch_bytes = sizes.evaluate(tactic.scratch_bytes);
       size_t workspace_bytes = 0;
       std::vector<Launch>& launches = prepared->launches.emplace_back();
@@ -185,16 +216,19 @@ class CudaQueue : public Queue {
       check(cudaGraphLaunch(graph.get(), current()), "timing steps");
     finish();
 
-    // The steps are listed as they run at the typical sizes, where a tactic may have more calls.
-    std::vector<double> times;
+    // The steps are listed as they run at the typical sizes, where a tactic may have more calls or
+    // fewer. A prologue that has none there counts towards the next step.
+    std::vector<double> times(prepared.plan->steps().size());
     size_t event = 0;
-    for (size_t step = 0; step < prepared.plan->tasks.size(); ++step) {
-      const size_t first = times.size();
-      times.resize(first + prepared.plan->tasks[step].typical.calls.size());
+    size_t first = 0;
+    for (size_t step = 0; step < prepared.launches.size(); ++step) {
+      const size_t listed = prepared.plan->tasks.typical[step].tactic.calls.size();
       for (size_t call = 0; call < prepared.launches[step].size(); ++call, ++event) {
-        times[std::min(first + call, times.size() - 1)] +=
+        const size_t place = first + std::min(call, std::max<size_t>(listed, 1) - 1);
+        times[std::min(place, times.size() - 1)] +=
             milliseconds_between(events[event], events[event + 1]);
       }
+      first += listed;
     }
     return times;
   }
@@ -238,7 +272,18 @@ class CudaQueue : public Queue {
   /// when the steps are launched one by one.
   CapturedGraph try_capture(const PreparedSteps& prepared, Addresses addresses) {
     try {
-      return capture(stream_.get(), [&] { launch_all(prepared, addresses, stream_.get()); });
+      std::vector<size_t> steps;
+      std::vector<std::vector<Access>> accesses;
+      for (size_t step = 0; step < prepared.launches.size(); ++step) {
+        if (prepared.launches[step].empty()) continue;
+        steps.push_back(step);
+        accesses.push_back(accesses_of(prepared, step, addresses));
+      }
+      return capture(stream_.get(), [&] {
+        forks_.run(
+            place_branches(accesses, Forks::kLanes), stream_.get(),
+            [&](size_t i, cudaStream_t lane) { launch_step(prepared, steps[i], addresses, lane); });
+      });
     } catch (const Error& error) {
       if (error.fault() != Fault::Device) throw;
       return nullptr;
@@ -255,28 +300,30 @@ class CudaQueue : public Queue {
     return flags_.back().number.get();
   }
 
-  void transfer(void* to, const void* from, size_t bytes, cudaMemcpyKind direction) {
-    select();
-    if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, direction, current()), "copying");
-  }
-
   void launch_all(const PreparedSteps& prepared, Addresses addresses, cudaStream_t stream,
                   const std::function<void()>& after_each = {}) {
-    Frame frame{stream, &libraries_, {}, nullptr, prepared.fault};
-    for (size_t step = 0; step < prepared.plan->tasks.size(); ++step) {
-      frame.workspace =
-          static_cast<char*>(prepared.memory.get()) + prepared.workspace_offsets[step];
-      frame.addresses.clear();
-      for (const BufferId id : prepared.plan->tasks[step].buffers) {
-        void* const constant = prepared.plan->weights->address(id);
-        frame.addresses.push_back(constant != nullptr ? constant : addresses[id]);
-      }
-      frame.addresses.push_back(prepared.memory.get());
-      const StepRange range(prepared.plan->tasks[step].origins);
-      for (const Launch& launch : prepared.launches[step]) {
-        launch.enqueue(frame);
-        if (after_each) after_each();
-      }
+    for (size_t step = 0; step < prepared.steps->size(); ++step) {
+      launch_step(prepared, step, addresses, stream, after_each);
+    }
+  }
+
+  void launch_step(const PreparedSteps& prepared, size_t step, Addresses addresses,
+                   cudaStream_t stream, const std::function<void()>& after_each = {}) {
+    if (prepared.launches[step].empty()) return;
+    Frame frame{stream,
+                &libraries_,
+                {},
+                static_cast<char*>(prepared.memory.get()) + prepared.workspace_offsets[step],
+                prepared.fault};
+    for (const BufferId id : (*prepared.steps)[step].buffers) {
+      void* const constant = prepared.plan->weights->address(id);
+      frame.addresses.push_back(constant != nullptr ? constant : addresses[id]);
+    }
+    frame.addresses.push_back(prepared.memory.get());
+    const StepRange range((*prepared.steps)[step].origins);
+    for (const Launch& launch : prepared.launches[step]) {
+      launch.enqueue(frame);
+      if (after_each) after_each();
     }
   }
 
@@ -289,6 +336,8 @@ class CudaQueue : public Queue {
   /// Whether `stream_` has yet to wait for that event.
   bool is_behind_guest_ = false;
   Libraries libraries_;
+  Staging staging_;
+  Forks forks_;
   std::vector<FaultFlag> flags_;
   std::shared_ptr<void> memory_;
   size_t memory_bytes_ = 0;
@@ -298,8 +347,8 @@ class CudaQueue : public Queue {
 
 std::vector<StepInfo> CudaPlan::steps() const {
   std::vector<StepInfo> all;
-  for (const Step& task : tasks) {
-    for (const auto& call : task.typical.calls) {
+  for (const Step& task : tasks.typical) {
+    for (const auto& call : task.tactic.calls) {
       all.push_back({call->kind, call->tactic, task.precision, task.origins});
     }
   }

@@ -15,7 +15,7 @@ struct CudaPlan : Plan {
   std::shared_ptr<const Weights> weights;
   Bindings typical;
   std::vector<std::string> faults;
-  std::vector<Step> tasks;
+  Steps tasks;
   size_t workspace_limit = SIZE_MAX;
 };
 

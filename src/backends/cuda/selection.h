@@ -6,20 +6,25 @@
 
 namespace tenon::cuda {
 
+/// How a task is run. A prologue that the next task computes has no calls.
 struct Step {
-  /// The buffers that the tactics' Problem numbers from 0.
+  /// The buffers that the tactic's Problem numbers from 0.
   std::vector<BufferId> buffers;
-  /// For any sizes, with nothing left to compile.
-  Tactic general;
-  /// For the typical sizes: the same, unless a tactic was tuned for them.
-  Tactic typical;
+  Tactic tactic;
   Origins origins;
   Precision precision = Precision::Fp32;
 };
 
-/// One step per task. Adds to `artifacts` what the chosen tactics need, and nothing of the others.
-std::vector<Step> select_tactics(const Weights& weights, const Gpu& gpu,
-                                 const CompileOptions& options, Artifacts& artifacts,
-                                 Reporter& reporter);
+/// Each has one step per task.
+struct Steps {
+  /// For any sizes, with nothing left to compile.
+  std::vector<Step> general;
+  /// For the typical sizes: the same, but where a tactic was tuned for them.
+  std::vector<Step> typical;
+};
+
+/// Adds to `artifacts` what the chosen tactics need, and nothing of the others.
+Steps select_tactics(const Weights& weights, const Gpu& gpu, const CompileOptions& options,
+                     Artifacts& artifacts, Reporter& reporter);
 
 }  // namespace tenon::cuda

@@ -94,8 +94,9 @@ double Tuner::difference(const Bench& bench) {
 double Tuner::time(const std::function<void()>& run) {
   constexpr double kBatchMilliseconds = 0.5;
   constexpr int kSamples = 5;
-  const int repeats =
-      std::clamp(static_cast<int>(kBatchMilliseconds / stopwatch_.time(run)), 1, 20);
+  // On a busy host, any one launch may seem to take far longer than its kernel.
+  const double once = std::min({stopwatch_.time(run), stopwatch_.time(run), stopwatch_.time(run)});
+  const int repeats = std::clamp(static_cast<int>(kBatchMilliseconds / once), 1, 20);
   const CapturedGraph graph = capture(stream_.get(), [&] {
     for (int i = 0; i < repeats; ++i) run();
   });

@@ -13,13 +13,13 @@ Position unflattened(const Axis& axis, const Dims& shape) {
   return reshaped_position(position_of({axis}), {axis.extent}, shape);
 }
 
-Kernel at_position(const Kernel& epilogue, const Position& position) {
-  Kernel moved = epilogue;
+Kernel at_position(const Kernel& kernel, const Position& position) {
+  Kernel moved = kernel;
   moved.parallel.clear();
   return with_expressions(std::move(moved), [&](Expr e) {
     return recombine(substitute(e, [&](Expr atom) -> std::optional<Expr> {
       for (size_t axis = 0; axis < position.size(); ++axis) {
-        if (atom == epilogue.parallel[axis].index) return position[axis];
+        if (atom == kernel.parallel[axis].index) return position[axis];
       }
       return std::nullopt;
     }));
@@ -27,6 +27,12 @@ Kernel at_position(const Kernel& epilogue, const Position& position) {
 }
 
 }  // namespace
+
+Kernel at_element(const Kernel& prologue, Expr offset) {
+  Dims extents;
+  for (const Axis& axis : prologue.parallel) extents.push_back(axis.extent);
+  return at_position(prologue, reshaped_position({offset}, {product(extents)}, extents));
+}
 
 Contraction contraction_of(const ConvTask& conv) {
   Dims pixels = result_shape(conv.epilogue);

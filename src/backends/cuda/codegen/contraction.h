@@ -30,7 +30,12 @@ struct Contraction {
   bool tf32 = false;
   /// What it was made from, if that is a convolution.
   std::optional<ConvTask> conv;
+  /// If set, `a` is not in memory: this Kernel would write its buffer.
+  std::optional<Kernel> prologue;
 };
+
+/// The one turn of a prologue's loops that writes element `offset`.
+Kernel at_element(const Kernel& prologue, Expr offset);
 
 Contraction contraction_of(const ConvTask& conv);
 Contraction contraction_of(const MatMulTask& product);

@@ -79,6 +79,9 @@ int64_t reduction_chunks(const Kernel& kernel, const Gpu& gpu, const Bindings& t
 
 std::string to_string(const LoopSchedule& schedule) {
   if (schedule.loaded_axis >= 0) return text("tenon transposing, {} lanes", schedule.lanes);
+  if (schedule.windows > 1) {
+    return text("tenon, {} windows of {} lanes", schedule.windows, schedule.lanes);
+  }
   if (schedule.parts == 1)
     return text("tenon, {} lanes, {} threads", schedule.lanes, schedule.threads);
   return text("tenon {}, {} lanes, {} of {} threads", schedule.along_rows ? "rows" : "columns",

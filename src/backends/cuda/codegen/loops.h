@@ -17,6 +17,8 @@ struct LoopSchedule {
   /// For a transposition: the parallel axis along which the loads are contiguous. Neighbouring
   /// threads then follow it, each storing a whole vector, so that both sides move whole sectors.
   int loaded_axis = -1;
+  /// For its name alone: how many neighbouring windows the Kernel has been given to each position.
+  int windows = 1;
 
   bool operator==(const LoopSchedule&) const = default;
 };

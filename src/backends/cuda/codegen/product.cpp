@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backends/cuda/codegen/body.h"
 #include "backends/cuda/codegen/device_files.h"
 #include "backends/cuda/codegen/factors.h"
+#include "backends/cuda/codegen/fused_parts.h"
 #include "base/error.h"
 #include "fusion/epilogue.h"
 
@@ -42,7 +42,9 @@ class ProductWriter {
     if (is_streamed()) {
       members += streamed_operands();
     } else {
-      members += operand("a", form_.a, form_.row, tiling_.rows);
+      members += form_.prologue ? source_member(writer_, form_, form_.a.offset, depth_,
+                                                "index_t z, index_t m, index_t step")
+                                : operand("a", form_.a, form_.row, tiling_.rows);
       members += operand("b", form_.b, form_.column, tiling_.columns);
     }
     members += epilogue();
@@ -127,10 +129,10 @@ class ProductWriter {
     writer_.bound(form_.batch.extent * form_.row.extent * form_.column.extent);
     std::string code = text(
         "static constexpr bool kBatched = {}, kConstantB = {}, kOverlapping = {}, "
-        "kAlongDepthA = {}, kAlongDepthB = {};\n",
+        "kAlongDepthA = {}, kAlongDepthB = {}, kPrologue = {};\n",
         form_.batch.extent != 1, writer_.describe(form_.b.buffer).role == Buffer::Role::Constant,
         form_.overlapping, is_along_depth(form_.a, form_.row),
-        is_along_depth(form_.b, form_.column));
+        is_along_depth(form_.b, form_.column), form_.prologue.has_value());
     for (const auto& [name, axis] :
          {std::pair("rows", form_.row), {"columns", form_.column}, {"depth", form_.depth}}) {
       code +=
@@ -197,29 +199,9 @@ class ProductWriter {
 
   std::string epilogue() {
     const Kernel& kernel = form_.epilogue;
-    const Store& store = kernel.stores.front();
-    const int most = !is_streamed() && byte_size(kernel.body[store.value].type) > 2 ? 4 : 8;
-    const Lanes lanes(form_.column, lanes_dividing(form_.column.extent, most), "group");
-    BodyWriter body(writer_, kernel, lanes);
-    std::string fields;
-    std::string fetches;
-    std::string rest;
-    for (int i = 0; i < std::ssize(kernel.body); ++i) {
-      rest += body.declaration(i);
-      const auto load = body.split_load(i, text("fetched.f{}", i));
-      rest += load ? load->unpacking : body.computation(i);
-      if (!load) continue;
-      fields += text("{} f{}; ", load->stored_type, i);
-      fetches += text("fetched.f{} = {};\n", i, load->fetch);
-    }
-    rest += body.store(body.kernel().stores.front());
-    return text(
-        "static constexpr int kLanes = {0};\nstruct Fetched {{ {1}}};\n"
-        "DEVICE Fetched fetch({4}) const {{\nFetched fetched;\n{2}return fetched;\n}}\n"
-        "DEVICE void finish(const {5} (&sums)[{0}], const Fetched& fetched, {4}) const "
-        "{{\n{3}}}\n",
-        lanes.count, fields, fetches, rest, "index_t z, index_t m, index_t group",
-        sum_type(form_.dtype));
+    const DType stored = kernel.body[kernel.stores.front().value].type;
+    const int most = !is_streamed() && byte_size(stored) > 2 ? 4 : 8;
+    return epilogue_members(writer_, form_, lanes_dividing(form_.column.extent, most));
   }
 
   const Contraction& form_;

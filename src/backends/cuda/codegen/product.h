@@ -38,7 +38,8 @@ std::string to_string(const Tiling& tiling);
 /// 16 bytes.
 bool suits_tensor_cores(const Contraction& form);
 
-/// Tilings that are valid at every size, the likeliest to be fastest at `typical` first.
+/// Tilings that are valid at every size, the likeliest to be fastest at `typical` first. With a
+/// prologue there may be none.
 std::vector<Tiling> tilings(const Contraction& form, const Gpu& gpu, const Bindings& typical);
 
 Source generate_product(const Contraction& form, const std::vector<Buffer>& buffers,

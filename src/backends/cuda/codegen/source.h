@@ -17,7 +17,7 @@ struct Source {
   /// Whatever bounds an index. While these and `sizes` fit, 32-bit index arithmetic is exact.
   Dims extents;
   Expr blocks;
-  /// The grid's second dimension, which is one cluster unless the launch is cooperative.
+  /// The grid's second dimension, which the code may declare to be one cluster.
   int splits = 1;
   /// Whether all blocks must run at once.
   bool cooperative = false;

@@ -13,6 +13,7 @@ using Crew = Tiling::Crew;
 using Engine = Tiling::Engine;
 
 constexpr size_t kMostOffered = 6;
+constexpr size_t kMostBesideStreamed = 4;
 /// The rates below are for halves. A slab of any type takes the tensor cores as long.
 constexpr int kSlabDepth = kLineBytes / 2;
 
@@ -162,6 +163,8 @@ std::vector<Tiling> tilings(const Contraction& form, const Gpu& gpu, const Bindi
     all.resize(std::min(all.size(), count));
     return all;
   };
+  // Where windows overlap, a prologue would be computed once for each tap.
+  if (form.prologue && (!on_tensor_cores || form.overlapping || !form.a.guards.empty())) return {};
   if (!on_tensor_cores) {
     return best_of({{Engine::Scalar, 32, 32},
                     {Engine::Scalar, 64, 16},
@@ -174,9 +177,11 @@ std::vector<Tiling> tilings(const Contraction& form, const Gpu& gpu, const Bindi
   std::vector<Tiling> warps = tensor_core_tilings(Engine::Warps, sizes, gpu, fixed);
   if (!gpu.is_hopper()) return best_of(warps, kMostOffered);
   // Nothing rounds what threads copy for wgmma, which would truncate float32.
-  std::vector<Tiling> offered = best_of(
-      form.tf32 ? warps : tensor_core_tilings(Engine::Warpgroups, sizes, gpu, fixed), kMostOffered);
+  std::vector<Tiling> offered =
+      best_of(form.tf32 ? warps : tensor_core_tilings(Engine::Warpgroups, sizes, gpu, fixed),
+              kMostBesideStreamed);
   if (!form.tf32) offered.push_back(best_of(warps, 1).front());
+  if (form.prologue) return offered;
   for (const Tiling& tiling : streamed_tilings(form, sizes, gpu)) offered.push_back(tiling);
   return offered;
 }

@@ -101,7 +101,8 @@ class WarpgroupSums {
 };
 #endif
 
-// Here the problem's `a` and `b` count depth in chunks of 16 bytes.
+// Here the problem's `a` and `b` count depth in chunks of 16 bytes. With a prologue, `made` gives a
+// chunk's elements in place of `a`.
 template <class Tiling, class Sums, class Problem>
 DEVICE void pipelined_product(const Problem& p) {
   constexpr int kStages = Tiling::kStages;
@@ -119,10 +120,27 @@ DEVICE void pipelined_product(const Problem& p) {
   const u32 mine = stages + swizzled(line, chunk);
 
   const auto copy_a = [&](int slab, int slot) {
-    UNROLL for (int i = 0; i < Tiling::kRows; i += kLinesAtOnce) {
-      bool valid;
-      const void* from = p.a(tile.batch, tile.row + line + i, (first + slab) * 8 + chunk, valid);
-      copy_async<Problem::kOverlapping>(mine + slot * kStageBytes + i * 128, from, valid);
+    const index_t step = (first + slab) * 8 + chunk;
+    if constexpr (Problem::kPrologue) {
+      // Positions outside the operand are moved into it, so that no branch parts the loads.
+      using Chunk = Pack<typename Tiling::Factor, 8>;
+      Chunk made[Tiling::kRows / kLinesAtOnce];
+      LANES(Tiling::kRows / kLinesAtOnce) {
+        const index_t row = tile.row + line + l * kLinesAtOnce;
+        const bool valid = row < p.rows() && step * 8 < p.depth();
+        made[l] = p.made(tile.batch, valid ? row : 0, valid ? step : 0);
+        if (!valid) made[l] = {};
+      }
+      LANES(Tiling::kRows / kLinesAtOnce) {
+        const u32 place = slot * kStageBytes + swizzled(line + l * kLinesAtOnce, chunk);
+        *reinterpret_cast<Chunk*>(shared_bytes + place) = made[l];
+      }
+    } else {
+      UNROLL for (int i = 0; i < Tiling::kRows; i += kLinesAtOnce) {
+        bool valid;
+        const void* from = p.a(tile.batch, tile.row + line + i, step, valid);
+        copy_async<Problem::kOverlapping>(mine + slot * kStageBytes + i * 128, from, valid);
+      }
     }
   };
   const auto copy_b = [&](int slab, int slot) {

@@ -1,13 +1,17 @@
 // Who competes for each kind of task.
 #include "backends/cuda/codegen/attention.h"
 #include "backends/cuda/codegen/loops.h"
+#include "backends/cuda/codegen/patches.h"
 #include "backends/cuda/codegen/product.h"
 #include "backends/cuda/tactics/cublas.h"
 #include "backends/cuda/tactics/cudnn.h"
 #include "backends/cuda/tactics/generated.h"
 #include "backends/cuda/tactics/plugin.h"
 #include "backends/cuda/tactics/routines.h"
+#include "fusion/indexing.h"
 #include "fusion/split_reduction.h"
+#include "fusion/turning.h"
+#include "fusion/unrolling.h"
 
 namespace tenon::cuda {
 namespace {
@@ -42,6 +46,7 @@ struct Enumerator {
   Contraction form_of(const Work& work) const {
     Contraction form = contraction_of(work);
     form.tf32 = problem.task.precision == Precision::Tf32;
+    form.prologue = problem.prologue;
     return form;
   }
 
@@ -49,26 +54,57 @@ struct Enumerator {
     return generated(kind, form, tilings(form, gpu, typical), generate_product);
   }
 
+  /// Kernels that run in order, and pass values through `scratch`.
+  Candidate in_passes(std::string name, std::vector<Kernel> kernels, const Buffer& scratch) const {
+    return {std::move(name), [=, &problem = problem, typical = typical](Toolkit& toolkit) {
+              Tactic tactic{{}, scratch.elements * static_cast<int64_t>(byte_size(scratch.dtype))};
+              for (const Kernel& part : kernels) {
+                tactic.calls.push_back(compile_loops(toolkit, part, problem, scratch, typical));
+              }
+              return tactic;
+            }};
+  }
+
   Candidates in_two_passes(const Kernel& kernel) const {
     const int64_t chunks = reduction_chunks(kernel, gpu, typical);
     const auto split =
         chunks > 1 ? split_reduction(kernel, chunks, problem.scratch()) : std::nullopt;
     if (!split) return {};
-    const auto build = [split = *split, &problem = problem, typical = typical](Toolkit& toolkit) {
-      const Buffer scratch{.dtype = split.scratch_type, .elements = split.scratch_elements};
-      Tactic tactic{{}, scratch.elements * static_cast<int64_t>(byte_size(scratch.dtype))};
-      for (const Kernel& part : split.kernels) {
-        tactic.calls.push_back(compile_loops(toolkit, part, problem, scratch, typical));
+    return {in_passes(text("tenon in {} chunks", chunks), split->kernels,
+                      {.dtype = split->scratch_type, .elements = split->scratch_elements})};
+  }
+
+  /// Only where threads are left for every multiprocessor.
+  Candidates sharing_windows(const Kernel& kernel) const {
+    constexpr int64_t kLeastPerMultiprocessor = 4096;
+    const std::optional<int64_t> positions = total_extent(kernel.parallel).constant();
+    if (positions.value_or(0) < kLeastPerMultiprocessor * gpu.multiprocessors) return {};
+    Candidates candidates;
+    for (const int count : {7, 4, 2}) {
+      const std::optional<Kernel> shared = with_shared_windows(kernel, count);
+      if (!shared || (count == 2 && !candidates.empty())) continue;
+      std::vector<LoopSchedule> schedules = loop_schedules(*shared, gpu, typical);
+      std::erase_if(schedules, [](const LoopSchedule& it) { return it.loaded_axis >= 0; });
+      for (LoopSchedule& schedule : schedules) {
+        schedule.windows = count;
+        schedule.threads = 128;  // Each has many registers.
       }
-      return tactic;
-    };
-    return {{text("tenon in {} chunks", chunks), build}};
+      candidates =
+          joined(candidates, generated(kind_of(kernel), *shared, schedules, generate_loops));
+    }
+    return candidates;
   }
 
   Candidates operator()(const Kernel& kernel) const {
-    return joined(
-        in_two_passes(kernel),
-        generated(kind_of(kernel), kernel, loop_schedules(kernel, gpu, typical), generate_loops));
+    // The tuner's indices are all 0, so it could not tell what turning gains.
+    if (const auto turned =
+            with_turned_table(kernel, problem.buffers, problem.scratch(), typical)) {
+      return {in_passes("tenon, turning the table", {turned->turning, turned->gathering},
+                        turned->scratch)};
+    }
+    const Candidates plain =
+        generated(kind_of(kernel), kernel, loop_schedules(kernel, gpu, typical), generate_loops);
+    return joined(joined(in_two_passes(kernel), plain), sharing_windows(kernel));
   }
 
   Candidates operator()(const AttentionTask& task) const {
@@ -82,14 +118,18 @@ struct Enumerator {
   Candidates operator()(const CustomTask& task) const { return plugin_candidates(task); }
 
   Candidates operator()(const ConvTask& conv) const {
-    return joined(tiled("conv", form_of(conv)), cudnn_candidates(problem, conv));
+    const Contraction form = form_of(conv);
+    const Candidates own = joined(
+        tiled("conv", form), generated("conv", form, patch_tilings(form, gpu), generate_patches));
+    return problem.prologue ? own : joined(own, cudnn_candidates(problem, conv, gpu));
   }
 
   Candidates operator()(const MatMulTask& product) const {
     // Above this many weights, the library's float32 kernels repay a separate epilogue.
     constexpr int64_t kLargeMatrix = 1 << 16;
     const Contraction form = form_of(product);
-    const Candidates own = tiled("matmul", form);
+    Candidates own = tiled("matmul", form);
+    if (problem.prologue) return own;
     const Candidates library = cublas_candidates(problem, product, typical);
     const bool large = typical.evaluate(form.column.extent * form.depth.extent) >= kLargeMatrix;
     return large && !suits_tensor_cores(form) ? joined(library, own) : joined(own, library);

@@ -167,7 +167,7 @@ std::optional<Tactic> build(Toolkit& toolkit, const Problem& problem, const Cudn
 
 }  // namespace
 
-Candidates cudnn_candidates(const Problem& problem, const ConvTask& conv) {
+Candidates cudnn_candidates(const Problem& problem, const ConvTask& conv, const Gpu& gpu) {
   const std::optional<View> out = stored_view(conv.epilogue);
   const auto is_padding = [](Expr pad) { return pad.is_constant() && pad.value() >= 0; };
   if (conv.transposed || conv.window.strides.size() < 2 || !is_plain(conv.x) ||
@@ -177,9 +177,12 @@ Candidates cudnn_candidates(const Problem& problem, const ConvTask& conv) {
     return {};
   }
   Candidates candidates;
-  for (const auto& [form, graph] :
-       {std::pair("precompiled", precompiled_form(conv)), {"fused", fused_form(conv)}}) {
-    for (int rank = 0; graph && rank < kRanks; ++rank) {
+  // On Hopper, Tenon's own kernels beat the later plans, which would double the time of a build.
+  const bool few = gpu.is_hopper();
+  for (const auto& [form, graph, ranks] :
+       {std::tuple("precompiled", precompiled_form(conv), few ? 3 : kRanks),
+        {"fused", fused_form(conv), few ? 1 : kRanks}}) {
+    for (int rank = 0; graph && rank < ranks; ++rank) {
       const std::string name = text("cudnn {} {}", form, rank);
       candidates.push_back({name, [&problem, graph = *graph, rank, name](Toolkit& toolkit) {
                               return build(toolkit, problem, graph, rank, name);

@@ -28,14 +28,14 @@ class GeneratedCall : public Call {
 
   Launch bind(const Bindings& sizes, Libraries& /*libraries*/) const override {
     const int64_t blocks = sizes.evaluate(source_.blocks);
-    if (blocks <= 0) return {[](const Frame&) {}};
+    if (blocks <= 0) return {.enqueue = [](const Frame&) {}, .is_pure = true};
     if (blocks > kMostBlocks) {
       throw Error(text("a kernel would need {} blocks, more than a GPU launches", blocks),
                   "use smaller shapes");
     }
     const bool fits = std::ranges::all_of(sizes.evaluate(source_.extents), fits_32_bits);
-    return {[this, blocks, values = sizes.evaluate(source_.sizes),
-             kernel = (fits ? usual_ : wide()).kernel](const Frame& frame) {
+    const auto enqueue = [this, blocks, values = sizes.evaluate(source_.sizes),
+                          kernel = (fits ? usual_ : wide()).kernel](const Frame& frame) {
       Ints arguments;
       for (const BufferId buffer : source_.buffers) {
         arguments.push_back(std::bit_cast<int64_t>(frame.addresses[buffer]));
@@ -48,7 +48,8 @@ class GeneratedCall : public Call {
       std::vector<void*> parameters{arguments.data()};
       for (CUtensorMap& map : maps) parameters.push_back(&map);
       launch(kernel, blocks, parameters.data(), frame.stream);
-    }};
+    };
+    return {.enqueue = enqueue, .is_pure = !source_.cooperative};
   }
 
   void save(Artifacts& artifacts) const override { usual_.module->save(artifacts); }

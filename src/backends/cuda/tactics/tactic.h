@@ -17,6 +17,8 @@ struct Problem {
   Task task;
   /// Without contents.
   std::vector<Buffer> buffers;
+  /// For a product that is to compute its source itself: the Kernel that would write it.
+  std::optional<Kernel> prologue;
 
   /// The buffer after the last: where a tactic may keep a partial result.
   BufferId scratch() const { return static_cast<BufferId>(buffers.size()); }
@@ -50,6 +52,8 @@ struct Frame {
 struct Launch {
   std::function<void(const Frame&)> enqueue;
   size_t workspace_bytes = 0;
+  /// Whether it has no state but its Frame's addresses, as a library or a plugin may have.
+  bool is_pure = false;
 };
 
 /// One kernel launch or library call, compiled. Immutable, and shared by threads.
@@ -86,7 +90,8 @@ using Candidates = std::vector<Candidate>;
 bool suits_tf32(const Task& task);
 
 /// The ways to run `problem`, which they refer to. Each is valid for every value of its symbols.
-/// The first is what heuristics would pick at the `typical` sizes, and always builds.
+/// The first is what heuristics would pick at the `typical` sizes, and always builds. With a
+/// prologue there may be none.
 Candidates candidates_for(const Problem& problem, const Gpu& gpu, const Bindings& typical);
 
 }  // namespace tenon::cuda
