@@ -11,6 +11,7 @@ import json
 import os
 import shlex
 import shutil
+import statistics
 import sys
 import threading
 import time
@@ -25,8 +26,9 @@ from harness import CommandError, Tenon, progress
 from torch_peer import Peer, PeerResult, gpu_turn
 from workloads import WORKLOADS, Export, add_workload_options
 
-# PyTorch's own relative L2 error in FP16. Tenon's may be twice that. ResNet-50's random weights
-# amplify rounding.
+# Tenon's relative L2 error may be this many times that of PyTorch in FP16.
+ERROR_ALLOWANCE = 1.5
+# PyTorch's, for when it is not run. ResNet-50's random weights amplify rounding.
 FP16_ERROR = {
     "resnet50": 0.030,
     "resnet50mish": 0.006,
@@ -35,6 +37,7 @@ FP16_ERROR = {
     "bert": 0.0015,
     "vit": 0.0015,
 }
+BRIEFLY = ["--duration", 0.3]
 
 
 @dataclass
@@ -48,6 +51,8 @@ class Trial:
     steps: int | None = None
     error: float | None = None
     tenon_ms: float | None = None
+    end_to_end_ms: float | None = None
+    unfused_ms: float | None = None
     failed: bool = False
 
     def say(self, message: str) -> None:
@@ -65,9 +70,18 @@ class Trial:
     def error_of(self, output: harness.Array) -> float:
         return harness.relative_error(output, harness.load(self.files.outputs)["output"])
 
+    def peer_error(self) -> float | None:
+        if self.peer_result is None or not self.files.outputs.exists():
+            return None
+        return self.error_of(self.peer_result.output)
+
     def is_wrong(self) -> bool:
-        bound = 2 * FP16_ERROR[WORKLOADS[self.files.name].model]
-        return self.error is not None and self.error > bound
+        theirs = self.peer_error() or FP16_ERROR[WORKLOADS[self.files.name].model]
+        return self.error is not None and self.error > ERROR_ALLOWANCE * theirs
+
+    def speedup(self) -> float | None:
+        peer = self.peer_result
+        return peer.compiled_ms / self.tenon_ms if peer and self.tenon_ms else None
 
     def wait_for_peer(self, wait: Callable[[Peer, float], None], deadline: float) -> None:
         peer, self.peer = self.peer, None
@@ -134,15 +148,29 @@ class Benchmark:
                 trial.say(f"compiled PyTorch {trial.peer_result.compiled_ms:.3f} ms")
         if trial.error is not None:
             with trial.stage(), gpu_turn(self.folder):
-                times = self.tenon.times(trial.files.engine, trial.files.inputs)
-                trial.tenon_ms = times["median_ms"]
+                times = self.tenon.times(trial.files.engine, trial.files.inputs, *BRIEFLY)
+                trial.tenon_ms, trial.end_to_end_ms = times["median_ms"], times["end_to_end_ms"]
                 trial.say(f"Tenon {trial.tenon_ms:.3f} ms")
+
+    def measure_unfused(self, trial: Trial) -> None:
+        """Many workloads have the same layers once nothing is fused, so they share a cache."""
+        files, engine = trial.files, self.folder / "unfused.tenon"
+        with trial.stage():
+            cache = self.folder / "unfused.timings"
+            self.tenon.build(files.model, engine, "fp16", "--no-fusion", "--timing-cache", cache)
+            # It rounds after every operator, so it is given more room.
+            error = trial.error_of(self.tenon.run(engine, files.inputs))
+            if error > 2 * FP16_ERROR[WORKLOADS[files.name].model]:
+                raise CommandError(f"the unfused engine is WRONG: its error is {error:.2g}")
+            trial.unfused_ms = self.tenon.times(engine, files.inputs, *BRIEFLY)["median_ms"]
+            trial.say(f"unfused {trial.unfused_ms:.3f} ms, error {error:.2g}")
 
     def save_steps(self, path: Path) -> None:
         with path.open("w", buffering=1) as file:
             for trial in self.built():
                 with trial.stage():
-                    steps = self.tenon.bench(trial.files.engine, trial.files.inputs, "--per-step")
+                    files = trial.files
+                    steps = self.tenon.bench(files.engine, files.inputs, "--per-step", *BRIEFLY)
                     file.write(f"# {trial.files.model.stem}\n{steps}\n")
 
 
@@ -167,15 +195,17 @@ def table_row(trial: Trial) -> dict[str, str]:
         return "-" if value is None else format(value, form)
 
     peer = trial.peer_result
-    peer_error = trial.error_of(peer.output) if peer and trial.files.outputs.exists() else None
-    speedup = peer.compiled_ms / trial.tenon_ms if peer and trial.tenon_ms else None
+    limit = WORKLOADS[trial.files.name].limit_ms
     return {
         "Workload": trial.files.name,
         "Eager PyTorch": cell(peer.eager_ms if peer else None, ".3f"),
         "Compiled PyTorch": cell(peer.compiled_ms if peer else None, ".3f"),
         "Tenon": cell(trial.tenon_ms, ".3f"),
-        "Speed-up": cell(speedup, ".2f"),
-        "PyTorch's error": cell(peer_error, ".2g"),
+        "Speed-up": cell(trial.speedup(), ".2f"),
+        "Share of the limit": cell(limit / trial.tenon_ms if trial.tenon_ms else None, ".0%"),
+        "Unfused": cell(trial.unfused_ms, ".3f"),
+        "End to end": cell(trial.end_to_end_ms, ".3f"),
+        "PyTorch's error": cell(trial.peer_error(), ".2g"),
         "Tenon's error": cell(trial.error, ".2g") + (" WRONG" if trial.is_wrong() else ""),
         "Steps": cell(trial.steps, "d"),
         "Build (s)": cell(trial.build_s, ".0f"),
@@ -184,10 +214,11 @@ def table_row(trial: Trial) -> dict[str, str]:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_workload_options(parser, default=list(WORKLOADS))
+    add_workload_options(parser, default=[name for name in WORKLOADS if "hardswish" not in name])
     harness.add_tenon_option(parser)
     add = parser.add_argument
     add("--no-peer", action="store_true", help="time Tenon alone")
+    add("--no-unfused", action="store_true", help="leave out the builds with --no-fusion")
     add("--max-autotune", action="store_true", help="compile the peer in that mode (minutes)")
     add("--peer-patience", type=float, default=240, metavar="SECONDS", help="after the builds")
     add("--per-step", type=Path, metavar="FILE", help="save `tenon bench --per-step` there")
@@ -206,8 +237,14 @@ def main() -> int:
         benchmark.prepare()
         for trial in benchmark.trials:
             benchmark.measure(trial)
+        peers.close()
+        for trial in [] if options.no_unfused else benchmark.built():
+            benchmark.measure_unfused(trial)
         title = f"{card}, FP16. Median times in ms; relative L2 errors against float32."
         harness.print_table(title, [table_row(trial) for trial in benchmark.trials])
+        if speedups := [ratio for trial in benchmark.trials if (ratio := trial.speedup())]:
+            mean = statistics.geometric_mean(speedups)
+            print(f"\nGeometric mean {mean:.2f} over {len(speedups)}; least {min(speedups):.2f}")
         if options.per_step:
             benchmark.save_steps(options.per_step)
     return int(any(trial.failed or trial.is_wrong() for trial in benchmark.trials))

@@ -41,10 +41,14 @@ def gpu_turn(folder: Path, *, shared: bool = False) -> Iterator[None]:
 def median_ms(call: Callable[[], object]) -> float:
     import torch
 
+    # A slow peer gets fewer runs.
+    deadline = time.monotonic() + 0.5
     for _ in range(20):
         call()
+        if time.monotonic() > deadline:
+            break
     samples: list[float] = []
-    for _ in range(100):
+    while len(samples) < 5 or (len(samples) < 100 and sum(samples) < 1000):
         start, end = torch.cuda.Event(True), torch.cuda.Event(True)
         start.record()
         call()

@@ -28,23 +28,24 @@ class Workload(NamedTuple):
     model: str
     batch: int
     size: int  # an image's side, or a sequence's length
+    limit_ms: float  # what an H100 could do at best; docs/performance.md says how it is reckoned
 
 
 WORKLOADS = {
-    "resnet50-b1": Workload("resnet50", 1, 224),
-    "resnet50-b8": Workload("resnet50", 8, 224),
-    "resnet50-b64": Workload("resnet50", 64, 224),
-    "resnet50-b8-512": Workload("resnet50", 8, 512),
-    "resnet50mish-b1": Workload("resnet50mish", 1, 224),
-    "resnet50mish-b64": Workload("resnet50mish", 64, 224),
-    "resnet50hardswish-b1": Workload("resnet50hardswish", 1, 224),
-    "resnet50hardswish-b64": Workload("resnet50hardswish", 64, 224),
-    "mobilenetv3-b1": Workload("mobilenetv3", 1, 224),
-    "mobilenetv3-b64": Workload("mobilenetv3", 64, 224),
-    "bert-b1": Workload("bert", 1, 128),
-    "bert-b32": Workload("bert", 32, 128),
-    "vit-b1": Workload("vit", 1, 224),
-    "vit-b32": Workload("vit", 32, 224),
+    "resnet50-b1": Workload("resnet50", 1, 224, 0.046),
+    "resnet50-b8": Workload("resnet50", 8, 224, 0.082),
+    "resnet50-b64": Workload("resnet50", 64, 224, 0.66),
+    "resnet50-b8-512": Workload("resnet50", 8, 512, 0.43),
+    "resnet50mish-b1": Workload("resnet50mish", 1, 224, 0.046),
+    "resnet50mish-b64": Workload("resnet50mish", 64, 224, 0.66),
+    "resnet50hardswish-b1": Workload("resnet50hardswish", 1, 224, 0.046),
+    "resnet50hardswish-b64": Workload("resnet50hardswish", 64, 224, 0.66),
+    "mobilenetv3-b1": Workload("mobilenetv3", 1, 224, 0.046),
+    "mobilenetv3-b64": Workload("mobilenetv3", 64, 224, 0.046),
+    "bert-b1": Workload("bert", 1, 128, 0.057),
+    "bert-b32": Workload("bert", 32, 128, 0.9),
+    "vit-b1": Workload("vit", 1, 224, 0.057),
+    "vit-b32": Workload("vit", 32, 224, 1.41),
 }
 
 
@@ -142,7 +143,7 @@ def make(name: str) -> tuple[nn.Module, dict[str, Tensor]]:
     """Gives the model and its inputs, in float32 on the CPU."""
     import torch
 
-    kind, batch, size = WORKLOADS[name]
+    kind, batch, size, _ = WORKLOADS[name]
     torch.manual_seed(0)
     if kind == "bert":
         ids = torch.randint(0, 30000, (batch, size))
