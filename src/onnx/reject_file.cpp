@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/foreign_files.h"
 #include "onnx/model.h"
 
 namespace tenon::importer {
@@ -26,8 +27,6 @@ constexpr Signature kSignatures[] = {
     {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint", kFromTorch},
     {8, "{\"", "a safetensors file, which holds weights but no graph", kFromTorch},
     {0, "\x89TENON", "a Tenon engine", kFromSource},
-    {0, "ftrt", "a TensorRT engine", kFromSource},
-    {0, "ptrt", "a TensorRT engine", kFromSource},
     {4, "ORTM", "in ONNX Runtime's own format", kFromSource},
     {4, "TFL3", "a TensorFlow Lite model", "convert it with tf2onnx"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model", "convert it with tf2onnx"},
@@ -46,6 +45,7 @@ void reject_file(const std::string& path, std::string_view contents, bool parsed
     return Error(text("\"{}\" is not an ONNX model: it is {}", path, what), std::string(remedy));
   };
   if (contents.empty()) throw reject("empty", "download or export it again");
+  if (is_tensorrt_engine(contents)) throw reject("a TensorRT engine", kFromSource);
   for (const Signature& known : kSignatures) {
     if (contents.substr(std::min(known.offset, contents.size())).starts_with(known.bytes)) {
       throw reject(known.what, known.remedy);
