@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from plugin_runs import library
 from small_models import dense_inputs, dense_outputs, dense_profile, save_model
 
 QUICK = ["--duration=0", "--warmUp=0"]
@@ -85,6 +86,21 @@ def test_formats_go_by_position(tenon, tenon_exec, model, tmp_path):
     assert engine["precision"] == "fp16"
     types = [port["dtype"] for port in engine["inputs"] + engine["outputs"]]
     assert types == ["float16", "float32", "float16", "float16"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "limit"), [("--workspace=2", 2 << 20), ("--memPoolSize=workspace:3K", 3 << 10)]
+)
+def test_the_workspace_size_stays_with_the_engine(tenon, tenon_exec, tmp_path, flag, limit):
+    """Positives needs four bytes for each element."""
+    plugin = f"--staticPlugins={library(tenon, 'kernels')}"
+    model = save_model(tmp_path / "m.onnx", "(float[n] x) => (y) { y = t.Positives(x) }")
+    saved = f"--saveEngine={tmp_path / 'm.plan'}"
+    tenon_exec(f"--onnx={model}", saved, plugin, flag, "--device=cpu", "--skipInference")
+    line = [f"--loadEngine={tmp_path / 'm.plan'}", plugin, *QUICK]
+    tenon_exec(*line, f"--shapes=x:{limit // 4}")
+    said = tenon_exec(*line, f"--shapes=x:{limit}", status=2).stderr
+    assert f"{4 * limit} bytes of workspace, and the limit is {limit}" in said
 
 
 def test_flags_without_a_meaning_are_reported(tenon_exec, model):
