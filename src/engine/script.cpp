@@ -109,6 +109,10 @@ struct Compiler {
     } else if (const auto* custom = node.as<op::Custom>()) {
       step.kind = "plugin";
       step.on_host = !runs_on_device(node);
+      for (const TensorType& operand : custom->kernels->operands) {
+        if (operand.dtype == DType::F16) step.precision = Precision::Fp16;
+        if (operand.dtype == DType::BF16) step.precision = Precision::Bf16;
+      }
       step.tactic =
           text("{} {}, between stages{}", qualified_name(*custom),
                custom->kernels->kernels.front()->name, step.on_host ? ", with its copies" : "");
