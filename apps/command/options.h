@@ -63,6 +63,8 @@ struct Options {
   bool trust_embedded = false;
   bool strict = false;
   std::optional<size_t> use_profile;
+  /// The model from which `plugin check` takes its nodes.
+  std::string example_model;
   /// Of the project that `plugin new` writes.
   std::string plugin_kind = "formula";
   /// Of what `calibrate` writes.

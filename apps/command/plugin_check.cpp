@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "command/commands.h"
 #include "command/json.h"
+#include "verify/model_cases.h"
 
 namespace tenon::command {
 namespace {
@@ -48,6 +49,8 @@ std::string markdown(const std::string& library, const PluginCheck& result) {
 
 void declare(Grammar& grammar, Options& options) {
   declare_subject(grammar, options, "LIB", "A plugin library, or `stock`");
+  grammar.word("--model", "MODEL", "Try this model's nodes, and only the operators that it calls",
+               options.example_model);
   grammar.word("-o,--output", "FILE.md", "Also save the record, as Markdown", options.output);
   declare_json(grammar, options);
 }
@@ -59,7 +62,10 @@ Status plugin_check(const Options& options, Console& console) {
   std::optional<AtomicFile> file;
   if (!options.output.empty()) file.emplace(options.output);
   const Device device = open_device(options.device.value_or(DeviceRequest{}), console);
-  const PluginCheck result = check_plugins(registry, device, console);
+  const std::vector<PluginOperator> operators =
+      options.example_model.empty() ? registry.operators()
+                                    : operators_as_used(OnnxModel(options.example_model), registry);
+  const PluginCheck result = check_plugins(registry, operators, device, console);
   console.end_progress();
   const std::string record = markdown(options.path, result);
   if (file) {

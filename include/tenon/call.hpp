@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <type_traits>
 
 #include "attributes.hpp"
@@ -46,6 +47,9 @@ class Buffer {
   TenonLayout layout() const { return buffer_->layout; }
   int64_t rank() const { return static_cast<int64_t>(buffer_->rank); }
   Integers shape() const { return {buffer_->shape, buffer_->shape + buffer_->rank}; }
+  Integers min_shape() const { return {buffer_->min_shape, buffer_->min_shape + buffer_->rank}; }
+  Integers opt_shape() const { return {buffer_->opt_shape, buffer_->opt_shape + buffer_->rank}; }
+  Integers max_shape() const { return {buffer_->max_shape, buffer_->max_shape + buffer_->rank}; }
   /// A negative axis counts from the end.
   int64_t size(int64_t axis) const {
     if (axis < -rank() || axis >= rank())
@@ -141,6 +145,14 @@ class Call : public Attributes<TenonCall> {
   T& state() const {
     return *static_cast<T*>(static_cast<std::shared_ptr<void>*>(table()->state)->get());
   }
+
+  /// What the operator's `save` function gave when the engine was built.
+  std::optional<std::string_view> saved() const {
+    if (table()->saved == nullptr) return std::nullopt;
+    return std::string_view(static_cast<const char*>(table()->saved), table()->saved_bytes);
+  }
+  /// For the `save` function. The build reports it with the node's name.
+  void warn(const std::string& message) const { table()->warn(table(), message.c_str()); }
 };
 
 }  // namespace plugin_v1

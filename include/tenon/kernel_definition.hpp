@@ -21,9 +21,21 @@ class KernelDefinition {
  public:
   using Run = std::function<void(const Call&)>;
 
-  KernelDefinition(const char* domain, const char* name, int version = 1)
-      : entry_{sizeof entry_, domain,       name, version, 1,       1,       0, 0, nullptr,
-               infer,         parts_.get(), 0,    nullptr, nullptr, nullptr, 0, 0} {}
+  KernelDefinition(const char* domain, const char* name, int version = 1) : entry_{} {
+    entry_.struct_size = sizeof entry_;
+    entry_.domain = domain;
+    entry_.name = name;
+    entry_.version = version;
+    entry_.min_inputs = entry_.max_inputs = 1;
+    entry_.infer = infer;
+    entry_.user_data = parts_.get();
+  }
+
+  /// See TenonOperator's field of this name.
+  KernelDefinition& version_name(const char* name) {
+    entry_.version_name = name;
+    return *this;
+  }
 
   KernelDefinition& inputs(size_t count) { return inputs(count, count); }
   /// Those after the first `least` are optional. `most` may be TENON_ANY_COUNT.
@@ -35,6 +47,11 @@ class KernelDefinition {
   /// An input of integers whose values decide shapes: see Shapes::values.
   KernelDefinition& shape_input(size_t index) {
     entry_.shape_inputs |= uint64_t{1} << index;
+    return *this;
+  }
+  /// An attribute in which each node may list such inputs.
+  KernelDefinition& shape_inputs_attribute(const char* name) {
+    entry_.shape_inputs_attribute = name;
     return *this;
   }
   /// An input that stays float32 where the others become float16, as coordinates must. It takes no
@@ -63,7 +80,7 @@ class KernelDefinition {
   KernelDefinition& attribute(const char* name, Reals values) {
     return declare(name, TENON_ATTRIBUTE_FLOATS, std::move(values));
   }
-  /// `kind` is such as TENON_ATTRIBUTE_INTS.
+  /// `kind` is such as TENON_ATTRIBUTE_INTS, or 0 for any.
   KernelDefinition& required(const char* name, int32_t kind) {
     return declare(name, kind, Integers{}, TENON_REQUIRED);
   }
@@ -78,6 +95,13 @@ class KernelDefinition {
 
   KernelDefinition& shapes(std::function<void(const Shapes&)> rule) {
     parts_->rule = std::move(rule);
+    return *this;
+  }
+  /// Gives the bytes that an engine keeps for a node, and that its kernels see as Call::saved.
+  /// TenonOperator's `save` has the contract.
+  KernelDefinition& save(std::function<std::string(const Call&)> make) {
+    parts_->save = std::move(make);
+    entry_.save = on_save;
     return *this;
   }
   /// As in TENON_FORMULA: the kernels' reference, and what runs where none of them can.
@@ -182,6 +206,7 @@ class KernelDefinition {
   struct Parts {
     std::list<Declared> attributes;
     std::function<void(const Shapes&)> rule = [](const Shapes& node) { node.output_like(0); };
+    std::function<std::string(const Call&)> save;
     std::optional<Formula> formula;
     std::vector<detail::Example> examples;
     Kernel common;
@@ -246,6 +271,13 @@ class KernelDefinition {
 
   static TenonStatus infer(TenonShapes* node, void* parts) noexcept {
     return detail::guarded(node, [&] { static_cast<const Parts*>(parts)->rule(Shapes(node)); });
+  }
+
+  static TenonStatus on_save(TenonCall* call, void* parts) noexcept {
+    return detail::guarded(call, [&] {
+      const std::string bytes = static_cast<const Parts*>(parts)->save(Call(call));
+      call->store(call, bytes.data(), bytes.size());
+    });
   }
 
   static int32_t on_supports(TenonCall* call, void* address) noexcept {

@@ -18,7 +18,7 @@ extern "C" {
 #endif
 
 /* Rises whenever a table gains a function. A host loads plugins of its own and earlier versions. */
-#define TENON_PLUGIN_ABI_VERSION 2
+#define TENON_PLUGIN_ABI_VERSION 3
 #define TENON_PLUGIN_EXPORT __attribute__((visibility("default")))
 
 /* As a domain: the operator serves nodes of its name in every domain. */
@@ -235,6 +235,13 @@ typedef struct TenonBuffer {
   /* On the kernel's device and aligned to 64 bytes, or NULL outside `run`. A shape input is int64
    * on the host. */
   void* data;
+
+  /* From version 3: bounds that `shape` keeps in every run, and the sizes of the first profile's
+   * opt shapes, or -1 where those do not tell. With no profile, the bounds are vast. Outside
+   * `save`, `opt_shape` is `shape`. */
+  const int64_t* min_shape;
+  const int64_t* opt_shape;
+  const int64_t* max_shape;
 } TenonBuffer;
 
 /* One node, as a kernel sees it. */
@@ -261,7 +268,7 @@ struct TenonCall {
   int32_t threads;
   /* On the device. Its contents do not outlast the call's work. */
   void* workspace;
-  /* What `create` gave for this node in this context. */
+  /* What `create` gave for this node in this context. From version 3, `workspace` has it too. */
   void* state;
   /* On the device, and 0 at first. */
   int64_t* counts;
@@ -270,6 +277,18 @@ struct TenonCall {
   int32_t fault_code;
   /* Gives the memory of an output that has an unbounded size, or NULL on failure. */
   void* (*allocate)(TenonCall* self, size_t output, const int64_t* shape);
+
+  /* From version 3. */
+
+  /* All that `attribute` can give. */
+  size_t attribute_count;
+  const TenonAttribute* const* attributes;
+  /* What the operator's `save` stored for this node, or NULL outside an engine. */
+  const void* saved;
+  size_t saved_bytes;
+  /* These two are for `save`. The first gives what the engine is to keep. */
+  TenonStatus (*store)(TenonCall* self, const void* data, size_t bytes);
+  TenonStatus (*warn)(TenonCall* self, const char* message);
 };
 
 enum {
@@ -306,7 +325,7 @@ enum {
 typedef struct TenonAttributeRule {
   size_t struct_size;
   int32_t presence;
-  /* The name and the kind, and any default. */
+  /* The name and the kind, and any default. From version 3, kind 0 with no default takes any. */
   const TenonAttribute* value;
 } TenonAttributeRule;
 
@@ -339,6 +358,19 @@ typedef struct TenonOperator {
   uint64_t float32_inputs;
   /* If not 0, attributes that have no rule are passed on as they are. */
   int32_t any_attributes;
+
+  /* From version 3. Each may be NULL. */
+
+  /* Called once per node while an engine is built, with the types and layouts that a kernel took.
+   * What it gives to `store` stays in the engine. The checker also calls it with `saved` set, and
+   * it must then read that back as `create` would, and store what it has read. */
+  TenonStatus (*save)(TenonCall* call, void* user_data);
+  /* The `plugin_version` by which a node asks for this operator, whatever the opset. A node that
+   * has none asks for "1". */
+  const char* version_name;
+  /* An attribute in which a node may list further shape inputs. Negative ones count from the end.
+   */
+  const char* shape_inputs_attribute;
 } TenonOperator;
 
 /* Valid while `tenon_plugin` runs. Each kind of operator has its own `add_` function. */

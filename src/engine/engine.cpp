@@ -63,12 +63,14 @@ Engine::Engine(EngineContents contents, Device device, const EngineOptions& opti
   const PluginRegistry none;
   const PluginRegistry& plugins = options.plugins != nullptr ? *options.plugins : none;
   require_plugins(portable, plugins);
-  const Graph bound =
-      bind_plugins(without_shape_reads(portable), plugins, backend().is_gpu(), reporter);
   std::vector<Bindings> opt_sizes;
   for (size_t profile = 0; profile < profiles_.size(); ++profile) {
     opt_sizes.push_back(profiles_.bind(profiles_.corner(profile)));
   }
+  SavedStates states{opt_sizes.front()};
+  const Graph bound =
+      bind_plugins(without_shape_reads(portable), plugins, backend().is_gpu(), states, reporter);
+  if (!states.by_instance.empty()) portable.graph = states.kept_in(portable.graph);
   cache.plans.clear();
   // A choice that was not timed here would not be stored, and the engine would load without it.
   const bool shares = !options.timing_cache.empty() && (options.tune || !device_.present);

@@ -40,17 +40,18 @@ void Runner::call_plugin(const op::Custom& custom, const Script::Part& part, Par
   }
 
   KernelCall call(custom, form, state_->sizes);
-  check_workspace(call.workspace_bytes(kernel), state_->workspace_limit, {});
+  if (!state.kernel_states) state.kernel_states = std::make_shared<KernelStates>();
+  void* kernel_state = state.kernel_states->of(custom, kernel);
+  const size_t workspace = call.workspace_bytes(kernel, kernel_state);
+  check_workspace(workspace, state_->workspace_limit, {});
   int32_t fault = 0;
   auto* flag = static_cast<int32_t*>(lane.reserve(state.held[tensors + 1], sizeof fault));
   lane.queue->upload(flag, &fault, sizeof fault);
   lane.queue->upload(addresses.back(), Ints(form.outputs.counted()).data(), call.count_bytes());
   // Its host code may act on what it reads, so an earlier fault comes first.
   device.queue->finish();
-  if (!state.kernel_states) state.kernel_states = std::make_shared<KernelStates>();
-  call.run(kernel, {addresses, lane.reserve(state.held[tensors], call.workspace_bytes(kernel)),
-                    state.kernel_states->of(custom, kernel), lane.queue->stream(), state_->threads,
-                    flag, 1, allocate});
+  call.run(kernel, {addresses, lane.reserve(state.held[tensors], workspace), kernel_state,
+                    lane.queue->stream(), state_->threads, flag, 1, allocate});
   lane.queue->download(&fault, flag, sizeof fault);
   if (fault != 0) throw Error(std::string(kRefusedData), "check the input data");
 

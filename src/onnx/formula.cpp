@@ -8,6 +8,7 @@ namespace tenon::importer {
 namespace {
 
 constexpr std::string_view kVersionAttribute = "plugin_version";
+constexpr std::string_view kNamespaceAttribute = "plugin_namespace";
 
 Attribute attribute_of(const Setting& setting) {
   switch (setting.kind) {
@@ -225,18 +226,34 @@ const PluginOperator& choose_version(const std::vector<const PluginOperator*>& v
                                      const ModelNode& node, int64_t opset) {
   const std::optional<std::string> requested = requested_version(node);
   const PluginOperator* chosen = nullptr;
-  Ints known;
+  std::vector<std::string> known;
+  std::string implied = text("{} or earlier", opset);
   for (const PluginOperator* plugin : versions) {
-    known.push_back(plugin->version);
-    if (requested ? *requested == std::to_string(plugin->version) : plugin->version <= opset) {
+    const bool is_named = plugin->kernels && !plugin->kernels->version_name.empty();
+    known.push_back(is_named ? plugin->kernels->version_name : std::to_string(plugin->version));
+    if (is_named) implied = "1";
+    if (requested || is_named ? requested.value_or("1") == known.back()
+                              : plugin->version <= opset) {
       chosen = plugin;
     }
   }
   if (chosen != nullptr) return *chosen;
   throw Refusal(
-      text("it asks for version {}, and the loaded plugins have {}",
-           requested.value_or(text("{} or earlier", opset)), join(known)),
+      text("it asks for version {}, and the loaded plugins have {}", requested.value_or(implied),
+           join(known)),
       text("load a plugin of that version, or set the node's \"{}\" attribute", kVersionAttribute));
+}
+
+std::optional<ModelNode> in_plugin_namespace(const ModelNode& node, const PluginRegistry* plugins) {
+  const auto found = node.attributes.find(kNamespaceAttribute);
+  if (plugins == nullptr || found == node.attributes.end()) return std::nullopt;
+  const auto* name = std::get_if<std::string>(&found->second);
+  if (name == nullptr || name->empty() || *name == node.domain) return std::nullopt;
+  const auto versions = plugins->versions(*name, node.op);
+  if (versions.empty() || versions[0]->domain != *name) return std::nullopt;
+  ModelNode moved = node;
+  moved.domain = *name;
+  return moved;
 }
 
 std::string place_of(const PluginOperator& plugin, std::string_view kind) {
@@ -245,7 +262,7 @@ std::string place_of(const PluginOperator& plugin, std::string_view kind) {
 
 ModelNode without_plugin_choice(ModelNode node) {
   node.attributes.erase(std::string(kVersionAttribute));
-  node.attributes.erase("plugin_namespace");
+  node.attributes.erase(std::string(kNamespaceAttribute));
   return node;
 }
 

@@ -17,6 +17,10 @@ std::vector<const PluginOperator*> stock_versions(const std::string& domain, con
 const PluginOperator& choose_version(const std::vector<const PluginOperator*>& versions,
                                      const ModelNode& node, int64_t opset);
 
+/// The node in the domain that its `plugin_namespace` attribute names, if that is another one and a
+/// plugin has the operator there.
+std::optional<ModelNode> in_plugin_namespace(const ModelNode& node, const PluginRegistry* plugins);
+
 /// Such as `the formula in "libmy.so"`.
 std::string place_of(const PluginOperator& plugin, std::string_view kind);
 

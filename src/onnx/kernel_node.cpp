@@ -19,15 +19,17 @@ class KernelNode {
         custom_{node.domain, node.op, plugin.version, instance} {
     const KernelOperator& definition = *plugin.kernels;
     check_input_count(call.input_count(), definition.entry.min_inputs, definition.entry.max_inputs);
+    uint64_t shape_inputs = 0;
     try {
       custom_.settings = definition.complete(settings_of(node));
+      shape_inputs = definition.shape_inputs_of(custom_.settings, call.input_count());
     } catch (const Error& error) {
       throw Refusal(error.what(), error.remedy());
     }
     for (size_t i = 0; i < call.input_count(); ++i) {
       if (!call.has_input(i) && i >= definition.entry.min_inputs) {
         custom_.slots.push_back(op::Custom::kAbsent);
-      } else if (definition.is_shape_input(i)) {
+      } else if (i < 64 && ((shape_inputs >> i) & 1) != 0) {
         const Dims contents = call.sizes(i, kSignedSize);
         custom_.slots.push_back(std::ssize(contents));
         custom_.contents.insert(custom_.contents.end(), contents.begin(), contents.end());

@@ -338,6 +338,9 @@ class Translator {
       throw Refusal(text("input {} is {}, which is not supported", i, inputs[i].unreadable->what));
     }
     if (scope.is_standard) return import_standard(node, inputs, opset, scope);
+    if (const auto moved = in_plugin_namespace(node, options_->plugins)) {
+      return dispatch(*moved, inputs, scope);
+    }
     if (const PluginOperator* plugin = find_plugin(node, opset, scope)) {
       return import_annotated(*plugin, node, inputs, scope);
     }

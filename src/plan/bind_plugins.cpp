@@ -1,7 +1,5 @@
 #include "plan/bind_plugins.h"
 
-#include <map>
-
 #include "fusion/layout.h"
 #include "ir/copy.h"
 #include "ir/rewriter.h"
@@ -90,6 +88,7 @@ Value as_declared(Emitter& emit, Value actual, const op::Result& declared) {
 struct Binder {
   const PluginRegistry& plugins;
   bool on_gpu;
+  SavedStates& states;
   Reporter& reporter;
 
   Graph bind(const Graph& graph) const {
@@ -131,6 +130,10 @@ struct Binder {
         negotiate(definition, current, types, on_gpu ? TENON_CUDA : TENON_CPU, is_convolved);
     if (!form && node.formula) return inline_formula(emit, *node.formula, operands);
     if (!form && on_gpu) form = negotiate(definition, current, types, TENON_CPU);
+    if (!form && !on_gpu && negotiate(definition, current, types, TENON_CUDA)) {
+      throw Error(text("none of its kernels for the CPU takes ({})", join(types)),
+                  "use --device cuda, for which it has one; or add a CPU kernel, or a formula");
+    }
     if (!form) fail_unsupported(types, on_gpu ? "" : " for the CPU");
     if (on_gpu && form->device == TENON_CPU) {
       reporter.warning(
@@ -147,11 +150,34 @@ struct Binder {
                        join(node.outputs)),
                   "build the engine again, and give an operator that changes a new version");
     }
+    if (definition->entry.save != nullptr &&
+        std::ranges::count(current.settings, kSavedState, &Setting::name) == 0) {
+      const Setting state = KernelCall(current, *form, {}).save(states.opt_sizes, [&](auto what) {
+        reporter.warning(text("{} ({}): {}", describe(emit.origins), qualified_name(node), what));
+      });
+      current.settings.push_back(states.by_instance[node.instance] = state);
+    }
     return call_kernels(emit, current, *form, operands);
   }
 };
 
 }  // namespace
+
+Graph SavedStates::kept_in(const Graph& graph) const {
+  return Rewriter::run(graph, [&](Rewriter& rewriter, Value value) -> std::optional<Value> {
+    const Node& node = graph.node(value);
+    if (node.is<op::If, op::Loop>()) {
+      return rewriter.add(
+          with_subgraphs(node.operation, [&](const Graph& inner) { return kept_in(inner); }),
+          rewriter.mapped(node.inputs));
+    }
+    const auto* custom = node.as<op::Custom>();
+    if (custom == nullptr || !by_instance.contains(custom->instance)) return std::nullopt;
+    op::Custom keeping = *custom;
+    keeping.settings.push_back(by_instance.at(custom->instance));
+    return rewriter.add(keeping, rewriter.mapped(node.inputs));
+  });
+}
 
 bool has_plugins(const Graph& graph) {
   return std::ranges::any_of(graph.values(), [&](Value value) {
@@ -163,8 +189,8 @@ bool has_plugins(const Graph& graph) {
 }
 
 Graph bind_plugins(const Graph& graph, const PluginRegistry& plugins, bool on_gpu,
-                   Reporter& reporter) {
-  return Binder{plugins, on_gpu, reporter}.bind(graph);
+                   SavedStates& states, Reporter& reporter) {
+  return Binder{plugins, on_gpu, states, reporter}.bind(graph);
 }
 
 }  // namespace tenon

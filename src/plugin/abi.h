@@ -36,6 +36,7 @@ class AttributeView {
   AttributeView& operator=(const AttributeView&) = delete;
 
   const TenonAttribute* get() const { return &view_; }
+  const Setting& setting() const { return setting_; }
 
  private:
   Setting setting_;
@@ -50,6 +51,7 @@ class AttributeViews {
   explicit AttributeViews(const std::vector<Setting>& settings)
       : views_(settings.begin(), settings.end()) {}
   const TenonAttribute* find(const char* name) const;
+  const std::list<AttributeView>& all() const { return views_; }
 
  private:
   std::list<AttributeView> views_;

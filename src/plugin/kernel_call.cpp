@@ -60,18 +60,40 @@ KernelCall::KernelCall(const op::Custom& node, const BoundKernels& form, const B
   attribute = exposed<&KernelCall::on_attribute, nullptr>;
   fail = exposed<&KernelCall::on_fail, TENON_FAILED>;
   allocate = exposed<&KernelCall::on_allocate, nullptr>;
+  store = exposed<&KernelCall::on_store, TENON_FAILED>;
+  warn = exposed<&KernelCall::on_warn, TENON_FAILED>;
+  for (const AttributeView& view : attributes_.all()) {
+    if (view.get()->name != kSavedState) {
+      listed_.push_back(view.get());
+    } else if (view.get()->kind == TENON_ATTRIBUTE_TENSOR) {
+      const Tensor& bytes = view.setting().value;
+      saved = bytes.bytes() != 0 ? bytes.data() : "";
+      saved_bytes = bytes.bytes();
+    }
+  }
+  attribute_count = listed_.size();
+  attributes = listed_.data();
 }
 
 KernelCall::Described& KernelCall::describe(const TensorType& type, bool channels_last,
                                             const Bindings& sizes) {
   Described& made = described_.emplace_back();
   made.shape = known_sizes(type.shape, sizes);
+  made.sizes = type.shape;
+  made.opt = made.shape;
+  for (const Expr size : type.shape) {
+    made.min.push_back(size == -1 ? 0 : std::max<int64_t>(size.range().min, 0));
+    made.max.push_back(size == -1 ? kAnySize.max : size.range().max);
+  }
   made.view = {sizeof(TenonBuffer),
                to_abi(type.dtype),
                channels_last ? TENON_CHANNELS_LAST : TENON_ROW_MAJOR,
                made.shape.size(),
                made.shape.data(),
-               nullptr};
+               nullptr,
+               made.min.data(),
+               made.opt.data(),
+               made.max.data()};
   return made;
 }
 
@@ -92,10 +114,11 @@ bool KernelCall::is_supported_by(const PluginKernel& kernel) {
          }) != 0;
 }
 
-size_t KernelCall::workspace_bytes(const PluginKernel& kernel) {
+size_t KernelCall::workspace_bytes(const PluginKernel& kernel, void* kernel_state) {
   constexpr size_t kMostBytes = size_t{1} << 46;
   const TenonKernel& entry = kernel.entry;
   if (entry.workspace == nullptr || !has_work_) return 0;
+  state = kernel_state;
   return naming_it([&] {
     const size_t bytes = boundary.enter([&] { return entry.workspace(this, entry.user_data); });
     if (bytes > kMostBytes) throw Error(text("it asks for {} bytes of workspace", bytes));
@@ -110,6 +133,32 @@ std::shared_ptr<void> KernelCall::create_state(const PluginKernel& kernel) {
   return {made, [entry = kernel.entry, loaded = definition_](void* held) {
             if (entry.destroy != nullptr) entry.destroy(held, entry.user_data);
           }};
+}
+
+Setting KernelCall::save(const Bindings& opt_sizes,
+                         const std::function<void(std::string)>& on_warning) {
+  for (Described& tensor : described_) {
+    std::ranges::copy(known_sizes(tensor.sizes, opt_sizes), tensor.opt.begin());
+  }
+  on_warning_ = on_warning;
+  const TenonOperator& entry = definition_->entry;
+  naming_it([&] { call([&] { return entry.save(this, entry.user_data); }); });
+  on_warning_ = nullptr;
+  Tensor bytes(DType::U8, {std::ssize(stored_)});
+  std::ranges::copy(stored_, bytes.mutable_elements<char>().begin());
+  return {std::string(kSavedState), TENON_ATTRIBUTE_TENSOR, bytes};
+}
+
+TenonStatus KernelCall::on_store(const void* data, size_t bytes) {
+  if (!on_warning_) throw Error("it calls `store` outside its `save` function");
+  stored_ = copied<char>(data, bytes);
+  return TENON_OK;
+}
+
+TenonStatus KernelCall::on_warn(const char* message) {
+  if (!on_warning_) throw Error("it calls `warn` outside its `save` function");
+  on_warning_(copied(message));
+  return TENON_OK;
 }
 
 void KernelCall::run(const PluginKernel& kernel, const KernelFrame& frame) {

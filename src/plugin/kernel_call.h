@@ -41,8 +41,11 @@ class KernelCall : public TenonCall, public Exposing<KernelCall, TenonCall> {
   KernelCall& operator=(const KernelCall&) = delete;
 
   bool is_supported_by(const PluginKernel& kernel);
-  size_t workspace_bytes(const PluginKernel& kernel);
+  /// `kernel_state` is what `create_state` gave.
+  size_t workspace_bytes(const PluginKernel& kernel, void* kernel_state);
   std::shared_ptr<void> create_state(const PluginKernel& kernel);
+  /// Calls the operator's `save`, and gives the Setting for the node to keep.
+  Setting save(const Bindings& opt_sizes, const std::function<void(std::string)>& on_warning);
   /// The counts, if there are any, must have been cleared.
   void run(const PluginKernel& kernel, const KernelFrame& frame);
 
@@ -54,6 +57,8 @@ class KernelCall : public TenonCall, public Exposing<KernelCall, TenonCall> {
     TenonBuffer view{};
     Ints shape;
     Ints contents;
+    Dims sizes;
+    Ints min, opt, max;
   };
 
   Described& describe(const TensorType& type, bool channels_last, const Bindings& sizes);
@@ -61,10 +66,13 @@ class KernelCall : public TenonCall, public Exposing<KernelCall, TenonCall> {
   auto naming_it(Work work);
   const TenonAttribute* on_attribute(const char* name) const { return attributes_.find(name); }
   void* on_allocate(size_t output, const int64_t* shape);
+  TenonStatus on_store(const void* data, size_t bytes);
+  TenonStatus on_warn(const char* message);
 
   std::string name_;
   std::shared_ptr<const KernelOperator> definition_;
   AttributeViews attributes_;
+  std::vector<const TenonAttribute*> listed_;
   std::list<Described> described_;
   /// The operands, and then the outputs.
   std::vector<Described*> tensors_;
@@ -73,6 +81,9 @@ class KernelCall : public TenonCall, public Exposing<KernelCall, TenonCall> {
   size_t count_bytes_;
   bool has_work_ = false;
   const KernelFrame* frame_ = nullptr;
+  /// Set while `save` runs.
+  std::function<void(std::string)> on_warning_;
+  std::vector<char> stored_;
 };
 
 /// `domain::name`, for messages and steps.

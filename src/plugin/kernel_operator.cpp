@@ -11,7 +11,7 @@ AttributeRule read_rule(const TenonAttributeRule* given) {
   const TenonAttributeRule rule = read_sized(given, "TenonAttributeRule");
   if (rule.presence == TENON_DEFAULTED) return {rule.presence, copied(rule.value)};
   const TenonAttribute view = read_sized(rule.value, "TenonAttribute");
-  describe_kind(view.kind);
+  if (view.kind != 0) describe_kind(view.kind);
   return {rule.presence, {copied(view.name), view.kind}};
 }
 
@@ -29,7 +29,7 @@ Setting as_kind(Setting setting, int64_t kind) {
   const bool widens = (setting.kind == TENON_ATTRIBUTE_INT && kind == TENON_ATTRIBUTE_FLOAT) ||
                       (setting.kind == TENON_ATTRIBUTE_INTS && kind == TENON_ATTRIBUTE_FLOATS);
   if (widens) return {setting.name, kind, setting.value.cast(DType::F64)};
-  if (setting.kind == kind) return setting;
+  if (setting.kind == kind || kind == 0) return setting;
   fail("attribute \"{}\" is {}, but must be {}", setting.name, describe_kind(setting.kind),
        describe_kind(kind));
 }
@@ -43,7 +43,11 @@ KernelOperator::KernelOperator(const TenonOperator& given, std::shared_ptr<void>
             .infer = given.infer,
             .user_data = given.user_data,
             .float32_inputs = given.float32_inputs,
-            .any_attributes = given.any_attributes},
+            .any_attributes = given.any_attributes,
+            .save = given.save},
+      version_name(given.version_name != nullptr ? given.version_name : ""),
+      shape_inputs_attribute(given.shape_inputs_attribute != nullptr ? given.shape_inputs_attribute
+                                                                     : ""),
       library(std::move(library)) {
   if (given.infer == nullptr) fail("it lacks its `infer` function");
   if (given.kernel_count == 0) fail("it has no kernel");
@@ -76,7 +80,7 @@ std::vector<Setting> KernelOperator::complete(const std::vector<Setting>& given)
   std::vector<Setting> settings;
   for (const Setting& setting : given) {
     if (std::ranges::count(names, setting.name) != 0) continue;
-    if (entry.any_attributes != 0) {
+    if (entry.any_attributes != 0 || setting.name == kSavedState) {
       settings.push_back(setting);
       continue;
     }
@@ -91,10 +95,29 @@ std::vector<Setting> KernelOperator::complete(const std::vector<Setting>& given)
       settings.push_back(declared);
     } else if (presence == TENON_REQUIRED) {
       throw Error(text("attribute \"{}\" is missing", declared.name),
-                  text("give the node {} of that name", describe_kind(declared.kind)));
+                  text("give the node {} of that name",
+                       declared.kind != 0 ? describe_kind(declared.kind) : "one"));
     }
   }
   return settings;
+}
+
+uint64_t KernelOperator::shape_inputs_of(const std::vector<Setting>& settings,
+                                         size_t input_count) const {
+  uint64_t bits = entry.shape_inputs;
+  const auto listed = std::ranges::find(settings, shape_inputs_attribute, &Setting::name);
+  if (listed == settings.end()) return bits;
+  const auto count = static_cast<int64_t>(input_count);
+  for (const int64_t given : as_kind(*listed, TENON_ATTRIBUTE_INTS).value.to_integers()) {
+    const int64_t input = given < 0 ? given + count : given;
+    if (input < 0 || input >= std::min<int64_t>(count, 64)) {
+      throw Error(
+          text("attribute \"{}\" lists input {}, and the node has {}", listed->name, given, count),
+          "list only inputs that the node has, among its first 64");
+    }
+    bits |= uint64_t{1} << input;
+  }
+  return bits;
 }
 
 }  // namespace tenon

@@ -38,10 +38,10 @@ GuardedCall::GuardedCall(const KernelSetup& setup, const Tensors& operands, Fill
     if (std::ranges::count(shape, -1) == 0) allocate_output(shapes_.size() - 1, shape);
   }
   counts_ = make_region("the counts", std::string(call_.count_bytes(), 0));
-  workspace_ = make_region("the workspace",
-                           std::string(call_.workspace_bytes(setup.kernel()), fillings.workspace));
-  fault_ = make_region("the fault flag", std::string(sizeof(int32_t), 0));
   if (setup.kernel().entry.create != nullptr) state_ = call_.create_state(setup.kernel());
+  const size_t workspace = call_.workspace_bytes(setup.kernel(), state_.get());
+  workspace_ = make_region("the workspace", std::string(workspace, fillings.workspace));
+  fault_ = make_region("the fault flag", std::string(sizeof(int32_t), 0));
   wait();
 }
 

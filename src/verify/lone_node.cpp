@@ -12,6 +12,7 @@
 #include "engine/engine_file.h"
 #include "engine/timing.h"
 #include "onnx/node_model.h"
+#include "plugin/abi.h"
 
 namespace tenon {
 namespace {
@@ -54,6 +55,10 @@ LoneNode::LoneNode(const PluginRegistry& plugins, const PluginOperator& plugin, 
 void LoneNode::write(const std::string& path, bool dynamic) const {
   const std::string domain = plugin_.domain == PluginOperator::kAnyDomain ? "any" : plugin_.domain;
   NodeModel node{domain, plugin_.name, plugin_.version, {}, tried_.settings, output_count_};
+  if (plugin_.kernels && !plugin_.kernels->version_name.empty()) {
+    node.settings.push_back(
+        setting_of("plugin_version", TENON_ATTRIBUTE_STRING, {plugin_.kernels->version_name}));
+  }
   const std::vector<size_t> with_rows = inputs_with_rows(plugin_, tried_);
   for (size_t i = 0; i < data_.size(); ++i) {
     std::optional<NodeModel::Input>& input = node.inputs.emplace_back();

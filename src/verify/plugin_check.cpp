@@ -4,6 +4,7 @@
 #include "reference/evaluator.h"
 #include "verify/kernel_trial.h"
 #include "verify/lone_node.h"
+#include "verify/saved_state.h"
 
 namespace tenon {
 namespace {
@@ -56,6 +57,7 @@ class OperatorCheck {
         record_{text("{}::{}", plugin.domain, plugin.name), plugin.version} {}
 
   OperatorRecord run() {
+    if (plugin_.kernels && plugin_.kernels->entry.save != nullptr) check_saving();
     for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda}) {
       const auto found = std::ranges::find_if(
           stations_, [&](const Station& station) { return station.device.kind == kind; });
@@ -113,12 +115,13 @@ class OperatorCheck {
 
   [[noreturn]] void fail_unchecked() {
     current_.clear();
-    throw Mistake("unchecked",
-                  text("it took none of the inputs that were tried{}",
-                       refusal_.empty() ? "" : text(" (the first refusal: {})", refusal_)),
-                  plugin_.function
-                      ? "give its attributes defaults, or try a model with `tenon verify`"
-                      : "give the operator an `example` that it takes");
+    throw Mistake(
+        "unchecked",
+        text("it took none of the inputs that were tried{}",
+             refusal_.empty() ? "" : text(" (the first refusal: {})", refusal_)),
+        plugin_.function
+            ? "give its attributes defaults, or try a model with `tenon verify`"
+            : "give the operator an `example` that it takes, or name a --model that has one");
   }
 
   void note_refusal(std::string_view why) {
@@ -144,6 +147,20 @@ class OperatorCheck {
     throw Mistake(
         "accuracy", text("it differs from {}: {}", reference, comparison.failure),
         "correct one of the two, and see that each heeds the type and layout it is given");
+  }
+
+  /// No kernel runs, so the CPU's station stands in for any device.
+  void check_saving() {
+    const TenonDevice device = plugin_.kernels->kernels[0].entry.device;
+    KernelRecord saving{device == TENON_CPU ? DeviceKind::Cpu : DeviceKind::Cuda, "saved state"};
+    attempt(saving, &stations_.front(), [&](KernelRecord& record) {
+      for (const PluginCase& tried : cases_) {
+        for (const KernelSetup& setup : setups_for(plugin_.kernels, stations_.front(), tried)) {
+          begin(record, tried);
+          check_saved_state(setup.node, setup.form);
+        }
+      }
+    });
   }
 
   void check_kernels(DeviceKind kind, const Station* station) {
@@ -296,8 +313,11 @@ class OperatorCheck {
       how = error.what();
     }
     if (how.empty()) return;
-    throw Mistake("reload", text("a saved and reloaded engine differs from a direct call: {}", how),
-                  "its first axis was dynamic: the shape rule and `state` must not need that size");
+    throw Mistake(
+        "reload", text("a saved and reloaded engine differs from a direct call: {}", how),
+        plugin_.kernels->entry.save != nullptr
+            ? "only the engine used the saved state: write, read and clone every field"
+            : "its first axis was dynamic: the shape rule and `state` must not need that size");
   }
 
   /// A formula does not say how many outputs it has, so this adds them until it refuses.
@@ -366,7 +386,9 @@ size_t PluginCheck::finding_count() const {
   return count;
 }
 
-PluginCheck check_plugins(const PluginRegistry& plugins, const Device& device, Reporter& reporter) {
+PluginCheck check_plugins(const PluginRegistry& plugins,
+                          const std::vector<PluginOperator>& operators, const Device& device,
+                          Reporter& reporter) {
   std::vector<Station> stations;
   if (device.kind != DeviceKind::Cpu) stations.emplace_back(open_device({DeviceKind::Cpu}));
   stations.emplace_back(device);
@@ -374,8 +396,8 @@ PluginCheck check_plugins(const PluginRegistry& plugins, const Device& device, R
   for (const Station& station : stations) {
     result.devices.push_back(station.device.backend->description());
   }
-  for (const PluginOperator& plugin : plugins.operators()) {
-    reporter.progress("checking operators", result.operators.size(), plugins.operators().size());
+  for (const PluginOperator& plugin : operators) {
+    reporter.progress("checking operators", result.operators.size(), operators.size());
     result.operators.push_back(OperatorCheck(plugins, plugin, stations, reporter).run());
   }
   return result;

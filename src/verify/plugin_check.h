@@ -56,7 +56,9 @@ struct PluginCheck {
   bool passed() const { return !operators.empty() && finding_count() == 0; }
 };
 
-/// Runs on the CPU, and on `device` too if that is a GPU.
-PluginCheck check_plugins(const PluginRegistry& plugins, const Device& device, Reporter& reporter);
+/// Tries `operators`, which are from `plugins`, on the CPU, and on `device` too if that is a GPU.
+PluginCheck check_plugins(const PluginRegistry& plugins,
+                          const std::vector<PluginOperator>& operators, const Device& device,
+                          Reporter& reporter);
 
 }  // namespace tenon

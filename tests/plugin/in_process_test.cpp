@@ -75,6 +75,35 @@ TEST(InProcess, AnOperatorThatHasChangedIsNamed) {
                       "attribute \"new\" is missing"));
 }
 
+/// Saves its input's bounds and `stamp`, and gives those.
+KernelDefinition remembering(char stamp) {
+  return KernelDefinition("t", "Counter")
+      .shapes([](const Shapes& node) { node.output(TENON_UINT8, {4}); })
+      .save([stamp](const Call& call) {
+        const auto x = call.input(0);
+        return std::string{static_cast<char>(x.min_shape()[0]), static_cast<char>(x.opt_shape()[0]),
+                           static_cast<char>(x.max_shape()[0]), stamp};
+      })
+      .cpu([](const Call& call) {
+        std::ranges::copy(call.saved().value(), call.output<uint8_t>(0));
+      });
+}
+
+TEST(InProcess, SavedStateIsMadeOnceAndStaysInTheEngine) {
+  const KernelDefinition building = remembering(1);
+  const KernelDefinition loading = remembering(2);
+  const PluginRegistry first = registry_of(building);
+  const PluginRegistry second = registry_of(loading);
+  const Device cpu = open_device({DeviceKind::Cpu});
+  const PortableEngine model =
+      make_portable(model_of("(float[n] x) => (uint8[4] y) { y = t.Counter(x) }"),
+                    {.profiles = {{{"x", {{3}, {5}, {9}}}}}, .plugins = &first});
+  const auto built = Engine::build(model, cpu, {.plugins = &first});
+  Context context(Engine::load(built->contents(), cpu, {.plugins = &second}));
+  EXPECT_EQ(context.run({{"x", Tensor(DType::F32, {4})}})[0].tensor.to_integers(),
+            (Ints{3, 5, 9, 1}));
+}
+
 TEST(InProcess, AMalformedOperatorIsRefused) {
   EXPECT_TRUE(
       refuses([] { registry_of(KernelDefinition("t", "Idle")); }, "Idle: it has no kernel"));

@@ -20,9 +20,10 @@ class PluginTask : public CompiledTask {
         std::make_shared<KernelCall>(task_.custom, *task_.custom.kernels, preparation.sizes);
     const auto addresses = std::make_shared<std::vector<void*>>();
     addresses->reserve(task_.operands.size() + task_.outputs.size());
-    const size_t offset = preparation.reserve(call->workspace_bytes(kernel_));
-    return {{[=, this, workspace = preparation.workspace, threads = preparation.threads,
-              state = preparation.states->of(task_.custom, kernel_)](const Machine& machine) {
+    void* state = preparation.states->of(task_.custom, kernel_);
+    const size_t offset = preparation.reserve(call->workspace_bytes(kernel_, state));
+    return {{[=, this, workspace = preparation.workspace,
+              threads = preparation.threads](const Machine& machine) {
       addresses->clear();
       for (const View& view : task_.operands) addresses->push_back(machine.buffer(view.buffer));
       for (const View& view : task_.outputs) addresses->push_back(machine.buffer(view.buffer));

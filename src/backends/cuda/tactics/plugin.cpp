@@ -15,8 +15,8 @@ class PluginCall : public Call {
 
   Launch bind(const Bindings& sizes, Libraries& libraries) const override {
     const auto call = std::make_shared<KernelCall>(task_.custom, *task_.custom.kernels, sizes);
-    const auto enqueue = [this, call, state = libraries.states().of(task_.custom, kernel_)](
-                             const Frame& frame) {
+    void* state = libraries.states().of(task_.custom, kernel_);
+    const auto enqueue = [this, call, state](const Frame& frame) {
       std::vector<void*> addresses;
       for (const View& view : task_.operands) addresses.push_back(frame.addresses[view.buffer]);
       for (const View& view : task_.outputs) addresses.push_back(frame.addresses[view.buffer]);
@@ -27,7 +27,7 @@ class PluginCall : public Call {
       call->run(kernel_,
                 {addresses, frame.workspace, state, frame.stream, 1, frame.fault, task_.fault + 1});
     };
-    return {enqueue, call->workspace_bytes(kernel_)};
+    return {enqueue, call->workspace_bytes(kernel_, state)};
   }
 
  private:
