@@ -13,7 +13,7 @@ tenon_library(tenon_runtime FOLDERS base sym ir plugin fusion plan backends/cpu 
 tenon_library(tenon_builder USES tenon_runtime
               FOLDERS reference onnx surgeon passes io builder calibration verify report api/building)
 
-foreach(folder src/backends/cuda plugins bridges/onnxruntime apps)
+foreach(folder src/backends/cuda plugins bridges apps)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

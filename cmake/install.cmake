@@ -10,7 +10,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/${package}/ DESTINATION ${package})
 install(DIRECTORY include/tenon DESTINATION include)
 
 foreach(target tenon tenon-exec tenon_runtime tenon_builder tenon_cuda tenon_stock tenon_ort_bridge
-               tenon_ort_guest)
+               tenon_ort_guest tenon_trt_bridge tenon_trt10_guest tenon_trt11_guest)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib"
                                                INSTALL_RPATH_USE_LINK_PATH ON)

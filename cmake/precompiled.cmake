@@ -28,8 +28,9 @@ endfunction()
 # Among `targets`, those that compile Tenon's own sources.
 function(tenon_precompile_product)
   list(FILTER ARGN INCLUDE REGEX "^tenon_")
+  list(FILTER ARGN EXCLUDE REGEX "^tenon_(ort_|trt|guest)") # The bridges.
   list(REMOVE_ITEM ARGN tenon_base tenon_sym tenon_ir tenon_cpu tenon_runtime tenon_builder
-       tenon_stock tenon_ort_bridge tenon_ort_guest)
+       tenon_stock)
   tenon_precompile(${standard_headers} tenon_base tenon_sym)
   tenon_precompile(${graph_headers} tenon_ir ${ARGN})
   tenon_precompile(${graph_headers} tenon_cpu) # OpenMP changes what the headers declare.

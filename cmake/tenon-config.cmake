@@ -2,6 +2,8 @@
 #
 #   tenon::plugin        the headers that a plugin needs; it links against nothing of Tenon's
 #   tenon::onnx_runtime  the same, for a plugin that ONNX Runtime is to load too
+#   tenon::tensorrt10    the same, for a plugin that is to be a library for TensorRT 10 instead
+#   tenon::tensorrt11    or for 11; each is there if Tenon was built with those headers
 #   tenon::runtime       the library that loads and runs engines; it needs neither ONNX nor protobuf
 #   tenon::builder       the one that builds engines and edits models too
 #   tenon::command       the `tenon` program, for tests
@@ -23,6 +25,15 @@ add_library(tenon::onnx_runtime INTERFACE IMPORTED)
 target_link_libraries(tenon::onnx_runtime INTERFACE tenon::plugin ${CMAKE_DL_LIBS})
 target_compile_definitions(tenon::onnx_runtime INTERFACE
                            TENON_ORT_GUEST="${_tenon_prefix}/lib/libtenon_ort_guest.so")
+
+foreach(_tenon_part 10 11)
+  if(EXISTS "${_tenon_prefix}/lib/libtenon_trt${_tenon_part}_guest.so")
+    add_library(tenon::tensorrt${_tenon_part} INTERFACE IMPORTED)
+    target_link_libraries(tenon::tensorrt${_tenon_part} INTERFACE tenon::plugin ${CMAKE_DL_LIBS})
+    target_compile_definitions(tenon::tensorrt${_tenon_part} INTERFACE
+      TENON_TRT_GUEST="${_tenon_prefix}/lib/libtenon_trt${_tenon_part}_guest.so")
+  endif()
+endforeach()
 
 foreach(_tenon_part runtime builder)
   add_library(tenon::${_tenon_part} SHARED IMPORTED)

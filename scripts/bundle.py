@@ -85,6 +85,9 @@ def relocate(binary: Path) -> None:
     else:
         # An RPATH does not, so a host's older libstdc++ cannot displace the bundle's.
         search = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
+        needed = subprocess.check_output(["patchelf", "--print-needed", binary], text=True)
+        if NVIDIA_LIBRARY.search(needed):
+            search[-1] += ":/usr/local/cuda/lib64"
     subprocess.check_call(["patchelf", *search, binary])
 
 

@@ -36,10 +36,12 @@ VENDORS = {
     ("cuda", "cublas", "cudnn", "nvrtc", "nvtx3/"): (
         "src/backends/cuda/",
         "plugins/",
+        "bridges/tensorrt/",
         "benchmarks/",
     ),
     ("zip.h", "png.h", "turbojpeg.h"): ("src/io/",),
     ("onnxruntime_",): ("bridges/onnxruntime/",),
+    ("NvInfer",): ("bridges/tensorrt/",),
     ("CLI/",): ("apps/",),
     ("gtest/", "gmock/"): ("tests/",),
 }

@@ -19,21 +19,17 @@ list(TRANSFORM names REPLACE "^.*[^A-Za-z0-9_]([A-Za-z0-9_]+)$" "FUNCTION(\\1)\n
 list(JOIN names "" names)
 file(CONFIGURE OUTPUT ort_functions.inc CONTENT "@names@" @ONLY)
 
-tenon_plugin(tenon_ort_bridge ${PROJECT_BINARY_DIR}/lib api.cpp nodes.cpp operators.cpp tensors.cpp)
+tenon_plugin(tenon_ort_bridge ${PROJECT_BINARY_DIR}/lib
+             api.cpp cuda_resources.cpp nodes.cpp operators.cpp tensors.cpp)
 target_include_directories(tenon_ort_bridge SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR}
                                                            ${CMAKE_CURRENT_BINARY_DIR})
-# It may be made global, and must then add nothing else to the process's symbols.
-file(CONFIGURE OUTPUT exports CONTENT "{ global: tenon_bridge; OrtGetApiBase; local: *; };\n")
-target_link_options(tenon_ort_bridge PRIVATE
-                    LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports)
+target_link_libraries(tenon_ort_bridge PRIVATE ${CMAKE_DL_LIBS})
+tenon_exports(tenon_ort_bridge tenon_bridge OrtGetApiBase)
 
 # The other way: runs Tenon's plugins inside ONNX Runtime.
-tenon_plugin(tenon_ort_guest ${PROJECT_BINARY_DIR}/lib
-             guest/attributes.cpp guest/lone_node.cpp guest/operators.cpp guest/signatures.cpp)
+tenon_plugin(tenon_ort_guest ${PROJECT_BINARY_DIR}/lib guest/attributes.cpp guest/operators.cpp)
 target_include_directories(tenon_ort_guest SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_compile_definitions(tenon_ort_guest PRIVATE ORT_API_MANUAL_INIT)
-target_link_libraries(tenon_ort_guest PRIVATE tenon_builder ${CMAKE_DL_LIBS})
+target_link_libraries(tenon_ort_guest PRIVATE tenon_guest tenon_builder ${CMAKE_DL_LIBS})
 # Ort::InitApi sets an inline variable, which must not be shared with other libraries.
-file(CONFIGURE OUTPUT guest_exports CONTENT "{ global: tenon_ort_guest; local: *; };\n")
-target_link_options(tenon_ort_guest PRIVATE
-                    LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/guest_exports)
+tenon_exports(tenon_ort_guest tenon_ort_guest)

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda_resources.h"
 #include "objects.h"
 
 namespace ort_bridge {
@@ -127,11 +128,9 @@ void provide_context(OrtApi& table) {
       entry<[](const Context* context, void** stream) { *stream = context->call->stream; }>;
   table.KernelContext_GetResource =
       entry<[](const Context* context, int /*version*/, int id, void** resource) {
-        constexpr int kCudaStream = 10000;
-        expect(id == kCudaStream, "it asks KernelContext_GetResource for resource " +
-                                      std::to_string(id) +
-                                      ", and Tenon's bridge has only the stream");
-        *resource = context->call->stream;
+        expect(context->call->device == TENON_CUDA,
+               "it asks KernelContext_GetResource for a resource, and the CPU provider has none");
+        *resource = context->cuda->get(id);
       }>;
   table.KernelContext_ParallelFor =
       entry<[](const Context*, void (*work)(void*, size_t), size_t count, size_t, void* data) {

@@ -8,6 +8,10 @@
 #include <tenon/call.hpp>
 #include <tenon/shapes.hpp>
 
+namespace ort_bridge {
+class CudaResources;
+}
+
 struct OrtStatus {
   OrtErrorCode code;
   std::string message;
@@ -59,6 +63,7 @@ struct OrtKernelInfo {
 
 struct OrtKernelContext {
   TenonCall* call;
+  ort_bridge::CudaResources* cuda;
   /// Null for an input that is left out, and for an output that has not been asked for.
   std::vector<std::unique_ptr<OrtValue>> inputs, outputs;
 };

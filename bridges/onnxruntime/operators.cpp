@@ -5,6 +5,7 @@
 #include <mutex>
 #include <tenon/kernel_definition.hpp>
 
+#include "cuda_resources.h"
 #include "objects.h"
 
 namespace ort_bridge {
@@ -184,7 +185,8 @@ bool supports(const Overload& overload, const Call& call) {
 /// The library's own object for one node in one context.
 class Kernel {
  public:
-  Kernel(const OrtCustomOp* op, TenonCall* call) : op_(op), info_{op->GetName(op), call} {
+  Kernel(const OrtCustomOp* op, void* library, TenonCall* call)
+      : op_(op), info_{op->GetName(op), call}, cuda_(library) {
     if (op->version >= kStatuses && op->CreateKernel == nullptr) {
       check(op->CreateKernelV2(op, &api(), &info_, &kernel_));
     } else {
@@ -196,7 +198,8 @@ class Kernel {
   ~Kernel() { op_->KernelDestroy(kernel_); }
 
   void compute(TenonCall* call) {
-    OrtKernelContext context{info_.call = call};
+    OrtKernelContext context{info_.call = call, &cuda_};
+    cuda_.begin_run(call->stream);
     for (size_t i = 0; i < call->input_count; ++i) {
       const TenonBuffer* input = call->inputs[i];
       context.inputs.push_back(input != nullptr ? value_of(*input, call->device) : nullptr);
@@ -215,11 +218,12 @@ class Kernel {
  private:
   const OrtCustomOp* op_;
   OrtKernelInfo info_;
+  CudaResources cuda_;
   void* kernel_ = nullptr;
 };
 
 tenon::KernelDefinition define(const std::string& domain, const std::string& name, int version,
-                               const std::vector<Overload>& overloads) {
+                               const std::vector<Overload>& overloads, void* library) {
   tenon::KernelDefinition definition(domain.c_str(), name.c_str(), version);
   size_t least = SIZE_MAX;
   size_t most = 0;
@@ -230,8 +234,8 @@ tenon::KernelDefinition define(const std::string& domain, const std::string& nam
     // Nothing says that a CUDA operator neither waits nor allocates.
     (overload.is_on_gpu ? definition.cuda(run).no_capture() : definition.cpu(run))
         .supports([overload](const Call& call) { return supports(overload, call); })
-        .state([op = overload.op](const Call& call) {
-          return std::make_shared<Kernel>(op, call.table());
+        .state([op = overload.op, library](const Call& call) {
+          return std::make_shared<Kernel>(op, library, call.table());
         });
   }
   return definition.inputs(least, most).any_attributes().shapes([overloads](const Shapes& node) {
@@ -260,7 +264,7 @@ void add_operators(TenonHost* host, void* library) {
   const std::scoped_lock lock(mutex);
   for (const auto& [key, overloads] : by_name) {
     const auto& [domain, name, version] = key;
-    kept->emplace_back(define(domain, name, version, overloads)).add_to(host);
+    kept->emplace_back(define(domain, name, version, overloads, library)).add_to(host);
   }
 }
 

@@ -17,6 +17,9 @@
 #ifdef TENON_ORT_GUEST
 #include "onnx_runtime.h"
 #endif
+#ifdef TENON_TRT_GUEST
+#include "tensorrt.h"
+#endif
 
 // Hidden, and in a namespace of their own: several plugins and Tenon itself share one process.
 #pragma GCC visibility push(hidden)

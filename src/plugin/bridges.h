@@ -8,8 +8,8 @@
 
 namespace tenon {
 
-/// Makes a bridge's symbols global, if the library with these contents will look for one of them
-/// and the process has none of that name.
+/// Provides what the library with these contents will ask the loader for: a bridge's symbols, and
+/// stand-ins for TensorRT's libraries.
 void prepare_bridge(std::string_view contents);
 
 /// What stands in for `tenon_plugin` in a library that lacks it. Throws if no bridge takes it.

@@ -25,6 +25,14 @@ bool is_truncated(std::string_view contents) {
          header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize > contents.size();
 }
 
+void prepare(const std::string& label, std::string_view contents) {
+  try {
+    prepare_bridge(contents);
+  } catch (const Error& error) {
+    throw error.within(text("plugin \"{}\"", label));
+  }
+}
+
 void check_contents(const std::string& label, std::string_view contents) {
   if (!has_library_magic(contents)) {
     throw Error(text("plugin \"{}\" is not a shared library", label),
@@ -89,14 +97,14 @@ std::string beside_runtime(std::string_view file) {
 Library open_library(const std::string& path) {
   const MappedFile file(path, "plugin");
   check_contents(path, file.contents());
-  prepare_bridge(file.contents());
+  prepare(path, file.contents());
   // A path with no slash would be looked for in the system's folders instead.
   return {open_handle(path, std::filesystem::absolute(path)), ::dlclose};
 }
 
 Library open_library_in_memory(const std::string& label, std::string_view contents) {
   check_contents(label, contents);
-  prepare_bridge(contents);
+  prepare(label, contents);
   const auto file = std::make_shared<MemoryFile>();
   if (!file->fill(contents)) {
     const std::string cause = std::generic_category().message(errno);

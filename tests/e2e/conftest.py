@@ -106,6 +106,20 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(params=[10, 11], ids="trt{}".format)
+def tensorrt(request, tenon, cuda_module):
+    """Runs a test for each major version. `tensorrt("kinds")` is one of tests/plugin/tensorrt."""
+    folder = tenon.folder / "tests" / "plugins"
+    if not (folder / f"libtrt{request.param}_kinds.so").exists():
+        pytest.skip(f"Tenon was built without TensorRT {request.param}'s headers, or without nvcc")
+
+    def library(name):
+        return folder / f"libtrt{request.param}_{name}.so"
+
+    library.major = request.param
+    return library
+
+
 @pytest.fixture
 def trial(tenon, tmp_path, device):
     """Makes a Trial on each device."""

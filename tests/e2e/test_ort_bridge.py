@@ -61,6 +61,38 @@ def test_results_are_onnx_runtimes(tenon, library, tmp_path, device, flags):
             np.testing.assert_allclose(got[port.name], want, 0, 1e-6, strict=True)
 
 
+@pytest.fixture
+def on_cuda(tenon, library, cuda_module, tmp_path):
+    graph = """(float[n, 7] x, float[m] v) => (float[n, n] gram, float[k] twice, int32[2] facts)
+        <float[j] doubled> {
+      active = Relu(x)
+      product = ort.Gram(active)
+      gram = Neg(product)
+      doubled = ort.Twice(v)
+      twice = Abs(doubled)
+      facts = ort.Resources(v)
+    }"""
+    path = library.with_name("libfor_onnx_runtime_cuda.so")
+    if not path.exists():
+        pytest.skip("Tenon was built without the headers of ONNX Runtime's CUDA provider")
+    return lambda *flags: Hosted(tenon, save(tmp_path, graph), path, *flags)
+
+
+def test_operators_of_the_cuda_provider_stay_on_the_gpu(on_cuda):
+    hosted = on_cuda("--cuda-arch", "90")
+    assert hosted.count("plugin") == 3
+    assert "runs on the CPU" not in hosted.warnings
+
+
+def test_operators_of_the_cuda_provider_get_its_resources(gpu, on_cuda):
+    x, v = normal(5, 7), normal(9)
+    got = on_cuda("--device", "cuda").run(x=x, v=v)
+    active = np.maximum(x, 0)
+    np.testing.assert_allclose(got["gram"], -active @ active.T, 0, 1e-5, strict=True)
+    np.testing.assert_array_equal(got["twice"], np.abs(np.tile(v, 2)), strict=True)
+    assert got["facts"].tolist() == [1, 1]
+
+
 def test_a_library_that_imports_the_api_itself(tenon, library, tmp_path):
     model = save(tmp_path, "(float[3] x) => (float[n] y) { y = ort.Above(x) }")
     hosted = Hosted(tenon, model, library.with_name("libimports_ort_api.so"), "--device", "cpu")

@@ -1,5 +1,6 @@
 """Tenon's plugins, loaded by the real ONNX Runtime."""
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -44,6 +45,21 @@ def test_a_formula_gives_what_it_does_in_tenon(tenon, tmp_path):
     for x, y in zip(batches, results, strict=True):
         np.testing.assert_allclose(y, x * np.clip(x + 3, 0, 6) / 6, 1e-6, 1e-6, strict=True)
     np.testing.assert_array_equal(results[0], own.run(x=batches[0])["y"])
+
+
+def test_like_nodes_share_one_inference(tenon):
+    plugin = library(tenon, "guests")
+
+    def session(*times):
+        nodes = " ".join(f"y{i} = t.Tiled <times = {n}> (x)" for i, n in enumerate(times))
+        outputs = ", ".join(f"float[] y{i}" for i in range(len(times)))
+        hosted = InOnnxRuntime(plugin, f"(float[3] x) => ({outputs}) {{ {nodes} }}")
+        assert [port.shape for port in hosted.ports.values()] == [[3 * n] for n in times]
+        return ctypes.CDLL(plugin).expansions()
+
+    first = session(2, 5)
+    assert session(5, 2, 2, 5, 5) == first
+    assert session(2, 7) > first
 
 
 def test_sparse_conv_gives_what_it_does_in_tenon(tenon, tmp_path):

@@ -9,7 +9,8 @@
 #include <mutex>
 
 #include "attributes.h"
-#include "signatures.h"
+#include "guest/inference.h"
+#include "guest/signatures.h"
 
 namespace guest {
 namespace {
@@ -52,7 +53,7 @@ bool is_in_doubt(const Signature& signature, const LoneNode& node,
     input->axes.assign(highest + 1, -1);
     try {
       const auto shape = &tenon::PortInfo::shape;
-      if (!std::ranges::equal(build(signature, other).outputs(), outputs, {}, shape, shape)) {
+      if (!std::ranges::equal(outputs_of(signature, other), outputs, {}, shape, shape)) {
         return true;
       }
     } catch (const tenon::Error&) {
@@ -79,7 +80,7 @@ void infer_outputs(const Signature& signature, OrtShapeInferContext* context) {
     if (input && input->type == 0) input.reset();
   }
 
-  const std::vector<tenon::PortInfo> outputs = build(signature, node).outputs();
+  const std::vector<tenon::PortInfo> outputs = outputs_of(signature, node);
   if (is_in_doubt(signature, node, outputs)) return;
   for (size_t i = 0; i < outputs.size(); ++i) {
     // Axes of one name are taken to have one size in the whole model.

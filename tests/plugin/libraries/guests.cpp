@@ -1,4 +1,5 @@
 // Formulas with each kind of input, output and attribute, to be run inside ONNX Runtime.
+#include <atomic>
 #include <tenon/plugin.hpp>
 
 using tenon::Node;
@@ -17,6 +18,18 @@ TENON_FORMULA("t", "Total", [](Value sum, const std::vector<Value>& rest) {
 
 TENON_FORMULA("t", "Best", [](Value x, Node node) {
   return op(2, "TopK", {x, tenon::Integers{node.integer("count", 1)}});
+});
+
+namespace {
+std::atomic<int> expanded;
+}
+
+/// How often Tiled has been expanded, which is at least once in each build.
+extern "C" int expansions() { return expanded; }
+
+TENON_FORMULA("t", "Tiled", [](Value x, Node node) {
+  ++expanded;
+  return op("Tile", {x, tenon::Integers{node.integer("times", 1)}});
 });
 
 // It asks for `pads` and `fill` only once it has seen `mode`.

@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "guest/inference.h"
+
 namespace guest {
 namespace {
 
@@ -46,19 +48,35 @@ LoneNode node_of(const TenonExample& example) {
   return node;
 }
 
-/// 0 if the operator takes no such node.
-size_t count_outputs(const Signature& signature, LoneNode node) {
+void note_example(Signature& signature, const TenonExample& example) {
+  for (const TenonAttribute* it : std::span(example.attributes, example.attribute_count)) {
+    if (signature.kinds[it->name] == 0) signature.kinds[it->name] = it->kind;
+  }
+  std::vector<Input>& inputs = signature.examples.emplace_back();
+  for (const std::optional<Input>& input : node_of(example).inputs) {
+    if (!input) break;
+    inputs.push_back({input->type, input->axes});
+  }
+}
+
+/// 0 if the operator takes no such node. Notes the attributes that it asks for.
+size_t count_outputs(Signature& signature, LoneNode node) {
+  node.attribute = [&signature, find = node.attribute](const std::string& name) {
+    signature.kinds.try_emplace(name, 0);
+    return find(name);
+  };
   try {
-    for (; node.outputs <= kMostOutputs; ++node.outputs) build(signature, node);
+    for (; node.outputs <= kMostOutputs; ++node.outputs) outputs_of(signature, node);
   } catch (const tenon::Error&) {
     return node.outputs - 1;
   }
   return kMostOutputs;
 }
 
-size_t fewest_outputs(const Signature& signature, const TenonExample* const* examples) {
+size_t fewest_outputs(Signature& signature, const TenonExample* const* examples) {
   std::set<size_t> counts;
   for (; examples != nullptr && *examples != nullptr; ++examples) {
+    note_example(signature, **examples);
     counts.insert(count_outputs(signature, node_of(**examples)));
   }
   counts.erase(0);
@@ -83,6 +101,10 @@ struct Lister : TenonHost {
     if constexpr (std::is_same_v<Definition, TenonOperator>) {
       for (const TenonAttributeRule* rule : std::span(it.attributes, it.attribute_count)) {
         signature.attributes.insert(rule->value->name);
+        signature.kinds[rule->value->name] = rule->value->kind;
+      }
+      for (const TenonKernel* kernel : std::span(it.kernels, it.kernel_count)) {
+        signature.has_cuda_kernel |= kernel->device == TENON_CUDA;
       }
     }
     signature.outputs = fewest_outputs(signature, it.examples);

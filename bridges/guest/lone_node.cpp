@@ -20,7 +20,7 @@ struct Proxy : Table {
   Table* real;
 };
 
-constexpr const char* kLabel = "the custom-op library";
+constexpr const char* kLabel = "the plugin library";
 
 /// What formulas showed of themselves while they were expanded.
 struct Observations {
@@ -124,9 +124,11 @@ void check_definitions(Entry entry) {
 }
 
 /// Builds again for as long as a formula asks for attributes that the node turns out to have.
-tenon::Engine build(const Signature& signature, const LoneNode& node) {
+tenon::Engine build(const Signature& signature, const LoneNode& node, const std::string& device,
+                    std::optional<int> architecture) {
   const WatchedPlugin plugin{signature.entry};
-  tenon::Builder builder(tenon::Runtime("cpu").add_plugin(plugin, kLabel));
+  tenon::Builder builder(tenon::Runtime(device).add_plugin(plugin, kLabel));
+  if (architecture) builder.set_cuda_architecture(*architecture);
   builder.set_allow_override(true);
   plugin.state->seen.attributes = signature.attributes;
   std::set<std::string> looked_up;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <tenon/builder.hpp>
@@ -21,6 +22,13 @@ Struct whole(const Struct* given) {
   return copy;
 }
 
+struct Input {
+  TenonType type = 0;
+  std::vector<tenon::Axis> axes;
+  /// Of a constant.
+  const void* data = nullptr;
+};
+
 /// What is known of an operator before there is a node.
 struct Signature {
   Entry entry = nullptr;
@@ -33,28 +41,29 @@ struct Signature {
   std::set<std::string> attributes;
   /// How many every node must have.
   size_t outputs = 1;
+  bool has_cuda_kernel = false;
+  /// Every attribute that it declares, that an example has, or that it was seen to ask for. The
+  /// kind is 0 for the last.
+  std::map<std::string, int32_t> kinds;
+  /// The inputs of its examples, without their data.
+  std::vector<std::vector<Input>> examples;
 };
 
 /// Throws for what the real host refuses.
 void check_definitions(Entry entry);
-
-struct Input {
-  TenonType type = 0;
-  std::vector<tenon::Axis> axes;
-  /// Of a constant.
-  const void* data = nullptr;
-};
 
 struct LoneNode {
   std::string name;
   /// Nothing for one that is left out.
   std::vector<std::optional<Input>> inputs;
   size_t outputs = 1;
-  /// ONNX Runtime gives a node's attributes only by name.
+  /// A runtime may give a node's attributes only by name.
   std::function<std::optional<tenon::NodeAttribute>(const std::string& name)> attribute;
 };
 
-/// Its inputs are those of the node's that are neither constant nor left out.
-tenon::Engine build(const Signature& signature, const LoneNode& node);
+/// Its inputs are those of the node's that are neither constant nor left out. `architecture` is for
+/// a GPU that need not be there, and the engine then only tells of its ports.
+tenon::Engine build(const Signature& signature, const LoneNode& node,
+                    const std::string& device = "cpu", std::optional<int> architecture = {});
 
 }  // namespace guest

@@ -1,4 +1,4 @@
-// What ONNX Runtime must be told of a plugin's operators before it reads a model.
+// What another runtime must be told of a plugin's operators before it reads a model.
 #pragma once
 
 #include "lone_node.h"

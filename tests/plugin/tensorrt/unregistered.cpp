@@ -1,0 +1,4 @@
+// A creator that its author forgot to register.
+#include "activations.h"
+
+SwishCreator forgotten;
