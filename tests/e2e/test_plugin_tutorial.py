@@ -116,6 +116,23 @@ def test_a_new_project_builds_and_passes_against_an_installation(tenon, installe
     assert subprocess.run(test, capture_output=True).returncode != 0
 
 
+def test_an_installation_builds_a_plugin_for_tensorrt(tenon, tensorrt, installed, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(mine CXX)
+        find_package(tenon REQUIRED)
+        add_library(mine_trt MODULE {ROOT / "plugins" / "hardswish.cpp"})
+        target_link_libraries(mine_trt PRIVATE tenon::tensorrt{tensorrt.major})
+    """)
+    cache = (tenon.folder / "CMakeCache.txt").read_text()
+    compiler = "-D" + re.search(r"^CMAKE_CXX_COMPILER:\w+=.+", cache, re.MULTILINE)[0]
+    build, prefix = tmp_path / "build", f"-DCMAKE_PREFIX_PATH={installed.folder}"
+    succeed("cmake", "-S", tmp_path, "-B", build, "-G", "Ninja", prefix, compiler)
+    succeed("cmake", "--build", build)
+    [listed] = installed.json("plugin", "list", build / "libmine_trt.so")["operators"]
+    assert (listed["name"], listed["kernels"][0]["name"]) == ("HardSwishPlugin", "IPluginV3")
+
+
 def test_the_deployment_examples_build_and_run(tenon, installed, tmp_path):
     cache = (tenon.folder / "CMakeCache.txt").read_text()
     compilers = [f"-D{it}" for it in re.findall(r"^CMAKE_CX*_COMPILER:\w+=.+", cache, re.MULTILINE)]

@@ -21,6 +21,14 @@ def runs(tenon, tmp_path):
     return built
 
 
+@pytest.fixture
+def other_major(tenon, tensorrt):
+    prefix = f"trt{21 - tensorrt.major}_"
+    if not library(tenon, prefix + "kinds").exists():
+        pytest.skip("Tenon was built with the headers of one version of TensorRT")
+    return lambda name: library(tenon, prefix + name)
+
+
 def unary(node, shape="[2, 3]"):
     return f"(float{shape} x) => (y) {{ y = {node} (x) }}"
 
@@ -58,12 +66,9 @@ def test_list_shows_names_and_fields(tenon, tensorrt):
     ]
 
 
-def test_both_versions_share_a_process(runs, tensorrt):
-    other = library(runs.tenon, f"trt{21 - tensorrt.major}_older")
-    if not other.exists():
-        pytest.skip("Tenon was built with the headers of one version")
+def test_both_versions_share_a_process(runs, tensorrt, other_major):
     graph = "(float[2, 3] x) => (y) { a = HardSwishPlugin(x) y = SumV2IOExt(a) }"
-    runs.build(graph, tensorrt("registered"), other)
+    runs.build(graph, tensorrt("registered"), other_major("older"))
     assert output_shapes(runs) == [[2, 1]]
 
 
@@ -83,16 +88,29 @@ def test_a_library_is_refused(tenon, tensorrt, name, words):
     assert words in refusal(tenon, "plugin", "list", tensorrt(name))
 
 
+def deployment(tenon, folder, bridge=None):
+    """An environment in which Tenon looks for its bridges in `folder`, beside its runtime."""
+    (folder / "libtenon_runtime.so").symlink_to(tenon.folder / "lib" / "libtenon_runtime.so")
+    (folder / "libtenon_cuda.so").symlink_to(tenon.folder / "lib" / "libtenon_cuda.so")
+    if bridge:
+        (folder / "libtenon_trt_bridge.so").symlink_to(bridge)
+    return {"LD_PRELOAD": folder / "libtenon_runtime.so", "LD_LIBRARY_PATH": tenon.folder / "lib"}
+
+
 @pytest.mark.parametrize("way", ["registered", "listed"])
 def test_a_deployment_without_the_bridge_says_so(tenon, tensorrt, tmp_path, way):
-    # Bridges are looked for beside the runtime library, so this one is loaded from elsewhere.
-    (tmp_path / "libtenon_runtime.so").symlink_to(tenon.folder / "lib" / "libtenon_runtime.so")
-    preloaded = {
-        "LD_PRELOAD": tmp_path / "libtenon_runtime.so",
-        "LD_LIBRARY_PATH": tenon.folder / "lib",
-    }
-    message = refusal(tenon, "plugin", "list", tensorrt(way), env=preloaded)
+    message = refusal(tenon, "plugin", "list", tensorrt(way), env=deployment(tenon, tmp_path))
     assert "it is for TensorRT, and the bridge for that cannot be loaded" in message
+
+
+@pytest.mark.parametrize("way", ["registered", "linked", "listed", "older"])
+def test_a_library_of_the_other_major_version_is_refused(runs, tensorrt, other_major, way):
+    """Each shows its version in another way: the listed one only by making a plugin."""
+    environment = deployment(runs.tenon, runs.folder, other_major("bridge"))
+    arguments = runs.arguments(unary("HardSwishPlugin"), [tensorrt(way)], ())
+    said = runs.tenon(*arguments, status=2, env=environment).stderr
+    built, hosted = tensorrt.major, 21 - tensorrt.major
+    assert f"built for TensorRT {built}, and this Tenon hosts plugins of TensorRT {hosted}" in said
 
 
 def test_fields_have_the_types_of_their_attributes(runs, tensorrt):

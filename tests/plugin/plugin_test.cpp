@@ -113,7 +113,7 @@ TEST(Registry, ARefusedOrRepeatedLibraryAddsNothing) {
       {TENON_BUILD_DIR "/CMakeCache.txt", "is not a shared library"},
       {truncated, "is truncated"},
       {library("no_entry"), "no entry point `tenon_plugin`"},
-      {library("newer_abi"), "needs plugin ABI version 3"},
+      {library("newer_abi"), "needs plugin ABI version 4"},
       {library("no_operators"), "defines no operator"},
       {library("in_c_again"), "c::Square is already defined by"},
   };

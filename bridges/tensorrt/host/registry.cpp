@@ -112,7 +112,7 @@ class Registry : public IPluginRegistry {
 
   IPluginResource* acquirePluginResource(const char* key,
                                          IPluginResource* given) noexcept override {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(resource_mutex_);
     Shared& shared = resources_[copied(key)];
     if (shared.users == 0 && given != nullptr) shared.resource.reset(given->clone());
     if (shared.resource) ++shared.users;
@@ -120,7 +120,7 @@ class Registry : public IPluginRegistry {
   }
 
   int32_t releasePluginResource(const char* key) noexcept override {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(resource_mutex_);
     Shared& shared = resources_[copied(key)];
     if (shared.users == 0) return -1;
     if (--shared.users != 0) return 0;
@@ -163,8 +163,10 @@ class Registry : public IPluginRegistry {
     return listed.data();
   }
 
-  mutable std::recursive_mutex mutex_;
+  mutable std::mutex mutex_;
   std::vector<Entry> entries_;
+  /// Apart, since a resource may load a library, and libraries register while they are loaded.
+  std::recursive_mutex resource_mutex_;
   std::map<std::string, Shared> resources_;
   IErrorRecorder* recorder_ = nullptr;
   bool searches_parent_ = true;

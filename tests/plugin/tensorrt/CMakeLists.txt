@@ -40,6 +40,14 @@ foreach(major 10 11)
   tensorrt_plugin(${major} cublas cublas.cpp)
   target_link_libraries(trt${major}_cublas PRIVATE CUDA::cublas)
 
+  # A bridge that lacks the other version.
+  get_target_property(sources tenon_trt_bridge SOURCES)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/bridges/tensorrt/)
+  tensorrt_plugin(${major} bridge ${sources})
+  target_include_directories(trt${major}_bridge PRIVATE ${PROJECT_SOURCE_DIR}/bridges)
+  target_compile_definitions(trt${major}_bridge PRIVATE TENON_TENSORRT_${major})
+  target_link_libraries(trt${major}_bridge PRIVATE tenon_trt${major})
+
   # The other way: Tenon's plugins as such a library.
   tenon_plugin(trt${major}_exported ${libraries} exported.cu)
   target_compile_definitions(trt${major}_exported PRIVATE

@@ -199,6 +199,7 @@ struct Cycle : BaseV3<Cycle> {
   }
 };
 
+#if NV_TENSORRT_VERSION >= 100300
 /// Adds its tactic to the first element, in place.
 struct InPlace : BaseV3<InPlace, IPluginV3OneBuildV2> {
   static constexpr const char* kName = "InPlace";
@@ -222,6 +223,9 @@ struct InPlace : BaseV3<InPlace, IPluginV3OneBuildV2> {
 
   float tactic = 0;
 };
+using InPlaceCreator = CreatorV3<InPlace>;
+REGISTER_TENSORRT_PLUGIN(InPlaceCreator);
+#endif
 
 /// Multiplies by a number that tells which of several plugins of one name a node got.
 template <int kFactor>
@@ -246,6 +250,6 @@ struct Times : BaseV3<Times<kFactor>> {
 extern "C" IPluginCreatorInterface* const* getCreators(int32_t& count) {
   return list_creators<CreatorV3<Reports>, CreatorV2<Columns>, CreatorV2<Arithmetic>,
                        CreatorV2<Numbered>, CreatorV3<Positives>, CreatorV3<Cycle>,
-                       CreatorV3<InPlace>, CreatorV3<Times<1>>, CreatorV3<Times<2>>,
-                       CreatorV3<Times<3>>, CreatorV3<Times<4>>>(count);
+                       CreatorV3<Times<1>>, CreatorV3<Times<2>>, CreatorV3<Times<3>>,
+                       CreatorV3<Times<4>>>(count);
 }
