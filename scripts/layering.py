@@ -24,7 +24,7 @@ USES = {
     "io": ["onnx", "engine"],
     "builder": ["io", "passes", "surgeon"],
     "calibration": ["builder"],
-    "api/building": ["calibration", "api/running"],
+    "api/building": ["calibration", "verify", "api/running"],
     "verify": ["builder"],
     "report": ["verify"],
 }
@@ -40,6 +40,7 @@ VENDORS = {
     ),
     ("zip.h", "png.h", "turbojpeg.h"): ("src/io/",),
     ("onnxruntime_",): ("bridges/onnxruntime/",),
+    ("nanobind/",): ("python/",),
     ("CLI/",): ("apps/",),
     ("gtest/", "gmock/"): ("tests/",),
 }
@@ -58,8 +59,8 @@ def objection(root: Path, source: str, header: str) -> str | None:
     if ".." in Path(header).parts:
         return "name it from src/ or include/, not through .."
     if (root / "src" / header).is_file():
-        if source.startswith(("include/", "plugins/", "bridges/")):
-            return "the public headers, the plugins and the bridges may use only include/"
+        if source.startswith(("include/", "plugins/", "bridges/", "python/")):
+            return "the public headers, the plugins, the bridges and Python may use only include/"
         if source.startswith("src/"):
             folder = folder_of(source.removeprefix("src/"))
             if folder is None:

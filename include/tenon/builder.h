@@ -128,6 +128,38 @@ TENON_API TenonStatus tenon_builder_set_input_range(TenonEngineBuilder* builder,
 TENON_API TenonStatus tenon_builder_build(const TenonEngineBuilder* builder,
                                           const TenonNetwork* network, TenonEngine** engine);
 
+/* ---- From version 2: what a builder can find out without building. What a callback is given lasts
+ * until it returns. */
+
+/* All nodes of one operator that cannot be built for one reason. */
+typedef struct TenonUnsupported {
+  size_t struct_size;
+  const char* op;
+  const char* domain;
+  size_t node_count;
+  const char* const* nodes;
+  const char* reason;
+  const char* remedy;
+  /* All of that as `tenon check` prints it. */
+  const char* description;
+} TenonUnsupported;
+
+/* As `tenon check`, with the builder's plugins and profiles. A finding is no failure. */
+TENON_API TenonStatus tenon_builder_check(
+    const TenonEngineBuilder* builder, const TenonNetwork* network,
+    void (*found)(void* user_data, const TenonUnsupported* finding), void* user_data);
+
+/* Names the inputs that decide the graph's structure, as a reduction's axes do, and so need
+ * `tenon_network_fix_input`. Fixing them may bring more to light. */
+TENON_API TenonStatus tenon_builder_find_structural_inputs(
+    const TenonEngineBuilder* builder, const TenonNetwork* network,
+    void (*found)(void* user_data, const char* input), void* user_data);
+
+/* As `tenon calibrate`: measures the builder's calibration data by its method, and writes a cache
+ * to `path`, in place of any that is there. */
+TENON_API TenonStatus tenon_builder_calibrate(const TenonEngineBuilder* builder,
+                                              const TenonNetwork* network, const char* path);
+
 #ifdef __cplusplus
 }
 #endif

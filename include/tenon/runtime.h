@@ -18,8 +18,8 @@
 extern "C" {
 #endif
 
-/* Rises whenever this header, builder.h or surgeon.h gains something. */
-#define TENON_API_VERSION 1
+/* Rises whenever this header, builder.h, surgeon.h or verify.h gains something. */
+#define TENON_API_VERSION 2
 #define TENON_API __attribute__((visibility("default")))
 
 /* The failures of TenonStatus. */

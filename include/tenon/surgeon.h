@@ -20,6 +20,14 @@ TENON_API TenonStatus tenon_model_load(const char* path, TenonModel** model);
 TENON_API void tenon_model_destroy(TenonModel* model);
 /* `path` may be the model's own. A failure leaves whatever was there whole. */
 TENON_API TenonStatus tenon_model_save(const TenonModel* model, const char* path);
+/* From version 2, these two do the same with the bytes of a ModelProto. `path` may be NULL. It is
+ * the file that the bytes stand for, beside which any external data lies and stays. */
+TENON_API TenonStatus tenon_model_load_from_memory(const void* data, size_t bytes, const char* path,
+                                                   TenonModel** model);
+TENON_API TenonStatus tenon_model_serialize(const TenonModel* model, TenonWriteCallback write,
+                                            void* user_data);
+/* From version 2: has the edits use the plugins that `runtime` has now, in place of any others. */
+TENON_API TenonStatus tenon_model_use_plugins(TenonModel* model, const TenonRuntime* runtime);
 /* A library or a file of functions, for the edits that need plugins or the types they give. */
 TENON_API TenonStatus tenon_model_load_plugin(TenonModel* model, const char* path);
 /* What the last edit did, and its warnings, a line each. It lasts until the next edit. */

@@ -11,6 +11,10 @@ namespace tenon::surgeon {
 
 /// Reads protobuf, or ONNX's text syntax from a `.onnxtxt` file. External data is read when needed.
 Model load(const std::string& path);
+/// From protobuf's bytes, as if they were the file at `path`, which may be empty.
+Model parse(std::string_view bytes, const std::string& path);
+/// External data is left as the model's own file names it.
+std::string serialize(const Model& model);
 
 /// A failure leaves whatever was at `path` whole, and `path` may be the model's own. In the model's
 /// folder, external data stays in the files that hold it. Elsewhere, or if the model has outgrown

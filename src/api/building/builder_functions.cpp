@@ -1,25 +1,12 @@
 // The C API's functions on a TenonEngineBuilder.
+#include "api/building/builder_handle.h"
 #include "api/building/network.h"
-#include "api/running/handles.h"
 #include "builder/profile.h"
 #include "calibration/planning.h"
 #include "onnx/plugin_file.h"
 
 using namespace tenon;
 using namespace tenon::api;
-
-struct TenonEngineBuilder {
-  std::shared_ptr<Settings> settings;
-  /// Without the profiles and the plugins.
-  BuildOptions options;
-  PrecisionRequest lowering;
-  std::vector<ShapeRequest> profiles;
-  bool allows_overrides = false;
-  bool tunes = true;
-  size_t workspace_limit = SIZE_MAX;
-  /// 0 for the runtime's device.
-  int cuda_architecture = 0;
-};
 
 namespace {
 

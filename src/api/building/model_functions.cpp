@@ -1,6 +1,6 @@
 // The C API's functions on a TenonModel.
 #include "api/building/arguments.h"
-#include "api/running/boundary.h"
+#include "api/running/handles.h"
 #include "onnx/plugin_file.h"
 #include "surgeon/axes.h"
 #include "surgeon/files.h"
@@ -17,7 +17,7 @@ using surgeon::Model;
 
 struct TenonModel {
   Model model;
-  PluginRegistry plugins;
+  Plugins plugins;
   std::string changes;
 };
 
@@ -43,7 +43,7 @@ TenonStatus editing(TenonModel* handle, const Edit& edit,
                     const char* function = __builtin_FUNCTION()) noexcept {
   const auto whole = [&] {
     Model copy = need(handle, "model").model;
-    const Changes changes = edit(copy, handle->plugins);
+    const Changes changes = edit(copy, handle->plugins.registry);
     std::string lines;
     for (const auto& [what, names] : changes.made) lines += text("{}: {}\n", what, join(names));
     for (const std::string& warning : changes.warnings) lines += text("warning: {}\n", warning);
@@ -68,9 +68,32 @@ TenonStatus tenon_model_save(const TenonModel* model, const char* path) {
   return guarded([&] { save(need(model, "model").model, std::string(need_text(path, "path"))); });
 }
 
+TenonStatus tenon_model_load_from_memory(const void* data, size_t bytes, const char* path,
+                                         TenonModel** model) {
+  return guarded([&] {
+    TenonModel*& result = need_result(model, "model");
+    const std::span contents = need_array(static_cast<const char*>(data), bytes, "data");
+    result = new TenonModel{surgeon::parse({contents.data(), bytes}, path != nullptr ? path : "")};
+  });
+}
+
+TenonStatus tenon_model_serialize(const TenonModel* model, TenonWriteCallback write,
+                                  void* user_data) {
+  return guarded([&] {
+    need(write, "write");
+    const std::string bytes = serialize(need(model, "model").model);
+    if (write(user_data, bytes.data(), bytes.size()) != TENON_OK) throw Cancelled();
+  });
+}
+
+TenonStatus tenon_model_use_plugins(TenonModel* model, const TenonRuntime* runtime) {
+  return guarded(
+      [&] { need(model, "model").plugins = need(runtime, "runtime").settings->plugins; });
+}
+
 TenonStatus tenon_model_load_plugin(TenonModel* model, const char* path) {
   return guarded([&] {
-    load_plugin_file(std::string(need_text(path, "path")), need(model, "model").plugins);
+    load_plugin_file(std::string(need_text(path, "path")), need(model, "model").plugins.registry);
   });
 }
 

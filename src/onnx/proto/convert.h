@@ -27,6 +27,8 @@ std::vector<std::pair<onnx::NodeProto*, std::string>> missing_names(Nodes& nodes
 
 /// Reads protobuf, or ONNX's text syntax from a file whose name ends in `.onnxtxt`.
 onnx::ModelProto read_model_proto(const std::string& path);
+/// `label` stands for a path.
+onnx::ModelProto parse_model_proto(const std::string& label, std::string_view bytes);
 
 /// False if `bytes` are no such message. Throws if they exceed protobuf's limit.
 bool parse(google::protobuf::MessageLite& message, std::string_view bytes);

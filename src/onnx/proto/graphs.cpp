@@ -259,14 +259,19 @@ std::optional<std::vector<Definition>> read_functions(const std::string& path) {
   return functions;
 }
 
+onnx::ModelProto parse_model_proto(const std::string& label, std::string_view bytes) {
+  onnx::ModelProto proto;
+  if (const bool parsed = parse(proto, bytes); !parsed || !proto.has_graph()) {
+    reject_file(label, bytes, parsed);
+  }
+  return proto;
+}
+
 onnx::ModelProto read_model_proto(const std::string& path) {
   const MappedFile file(path, "model");
+  if (!path.ends_with(".onnxtxt")) return parse_model_proto(path, file.contents());
   onnx::ModelProto proto;
-  if (path.ends_with(".onnxtxt")) {
-    parse_text(proto, path, std::string(file.contents()));
-  } else if (const bool parsed = parse(proto, file.contents()); !parsed || !proto.has_graph()) {
-    reject_file(path, file.contents(), parsed);
-  }
+  parse_text(proto, path, std::string(file.contents()));
   return proto;
 }
 
@@ -276,10 +281,7 @@ Model read_model(const std::string& path) {
 }
 
 Model parse_model(const std::string& label, std::string_view bytes, const std::string& folder) {
-  onnx::ModelProto proto;
-  if (const bool parsed = parse(proto, bytes); !parsed || !proto.has_graph()) {
-    reject_file(label, bytes, parsed);
-  }
+  onnx::ModelProto proto = parse_model_proto(label, bytes);
   return convert_named(proto, label, ExternalData(folder.empty() ? "" : folder + "/" + label));
 }
 

@@ -238,11 +238,16 @@ Port lift(onnx::ValueInfoProto& proto) {
 
 Attribute lift(AttributeProto& proto) { return Reader("").attribute(proto); }
 
-Model load(const std::string& path) {
-  onnx::ModelProto proto = importer::read_model_proto(path);
+static Model lift(onnx::ModelProto proto, const std::string& path) {
   Model model = Reader(path).model(proto);
   model.path = path;
   return model;
+}
+
+Model load(const std::string& path) { return lift(importer::read_model_proto(path), path); }
+
+Model parse(std::string_view bytes, const std::string& path) {
+  return lift(importer::parse_model_proto("(in memory)", bytes), path);
 }
 
 }  // namespace tenon::surgeon

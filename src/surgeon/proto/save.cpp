@@ -159,6 +159,15 @@ void gather_external(const Tensors& tensors, const Model& model, const std::stri
 
 }  // namespace
 
+std::string serialize(const Model& model) {
+  const onnx::ModelProto proto = to_proto(model);
+  if (proto.ByteSizeLong() > INT_MAX) {
+    throw Error("the model exceeds the 2 GiB that ONNX can hold in memory",
+                "save it to a file, which puts its weights beside it");
+  }
+  return proto.SerializeAsString();
+}
+
 std::optional<std::string> save(const Model& model, const std::string& path) {
   constexpr size_t kLargeTensor = 1024;
   constexpr size_t kRoomForReferences = size_t{1} << 24;
