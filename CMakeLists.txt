@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tenon VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENON_TESTS "Build the tests" ON)
+option(TENON_PYTHON "Build the Python module where nanobind is found" ON)
 option(TENON_CUDA "Build the CUDA backend where a toolkit is found" ON)
 
 include(cmake/settings.cmake)
@@ -18,6 +19,10 @@ foreach(folder src/backends/cuda plugins bridges/onnxruntime apps)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(TENON_PYTHON)
+  add_subdirectory(python)
+endif()
 
 # Everything defined so far: all but the tests.
 tenon_targets_under(product_targets ${PROJECT_SOURCE_DIR})

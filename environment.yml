@@ -23,9 +23,10 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - onnxruntime-cpp=1.24.2=*cpu  # for its headers
-  # Tests
-  - gtest
   - python=3.11
+  - nanobind
+  # Tests. A build for pip takes only what comes before this line.
+  - gtest
   - numpy
   - pytest
   - pytest-xdist
@@ -38,7 +39,7 @@ dependencies:
   - ruff
   - mypy
   - biome=2
-  # Tests, from PyPI because conda-forge has none. Their dependencies are listed above.
+  # Tests, from PyPI because conda-forge has none, or none that suits the libraries above.
   - pip
   - pip:
       - polygraphy==0.49.26

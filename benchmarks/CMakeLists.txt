@@ -1,3 +1,6 @@
 add_executable(serving serving.cpp)
-set_target_properties(serving PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(serving PRIVATE tenon_builder ${CMAKE_DL_LIBS})
+add_executable(c_call c_call.cpp)
+target_link_libraries(c_call PRIVATE tenon_runtime)
+set_target_properties(serving c_call PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                ${PROJECT_BINARY_DIR}/tests)

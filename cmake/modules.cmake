@@ -32,6 +32,8 @@ function(tenon_library name)
   add_library(${name} SHARED)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PRIVATE ${modules} PUBLIC fmt::fmt ${ARG_USES})
+  # OpenMP's threads outlive any host that would unload it.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete)
 endfunction()
 
 # Sets `result` to the targets defined so far in `folder` and the folders beneath it.

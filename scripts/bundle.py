@@ -19,6 +19,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import relocation
+from relocation import is_binary, private_name, relocate
+
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 ENVIRONMENT = Path(sys.prefix).resolve()
@@ -32,21 +35,16 @@ COMPILED_IN = {"cli11", "libhwy", "nlohmann_json", "xxhash"}
 Files = dict[str, Path]
 
 
-def is_binary(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
-
-
-def built_binaries(*folders: str) -> Files:
-    found = (path for folder in folders for path in (BUILD / folder).glob("*"))
-    return {str(p.relative_to(BUILD)): p for p in found if p.is_file() and is_binary(p)}
+def built_binaries(*folders: str, build: Path = BUILD) -> Files:
+    found = (path for folder in folders for path in (build / folder).glob("*"))
+    return {str(p.relative_to(build)): p for p in found if p.is_file() and is_binary(p)}
 
 
 def libraries_needed(binaries: Files) -> Files:
     """What the binaries load from the environment. The C library and NVIDIA's are the host's."""
     listing = subprocess.check_output(["ldd", *binaries.values()], text=True)
     return {
-        f"lib/{name}": Path(path).resolve()
+        f"lib/{private_name(name)}": Path(path).resolve()
         for name, path in re.findall(r"(\S+) => (/.+) \(0x", listing)
         if Path(path).resolve().is_relative_to(ENVIRONMENT) and not NVIDIA_LIBRARY.match(name)
     }
@@ -77,18 +75,14 @@ def with_licences(libraries: Files, also: Iterable[str] = ()) -> Files:
     return files
 
 
-def relocate(binary: Path) -> None:
-    subprocess.check_call(["x86_64-conda-linux-gnu-strip", "--strip-unneeded", binary])
-    if binary.name == "libtenon_cuda.so":
-        # A RUNPATH yields to LD_LIBRARY_PATH, by which a user picks NVIDIA's libraries.
-        search = ["--set-rpath", "$ORIGIN:/usr/local/cuda/lib64"]
-    else:
-        # An RPATH does not, so a host's older libstdc++ cannot displace the bundle's.
-        search = ["--force-rpath", "--set-rpath", "$ORIGIN/../lib"]
-    subprocess.check_call(["patchelf", *search, binary])
+def plain_files(build: Path = BUILD) -> Files:
+    """The headers, the CMake package and the licence."""
+    headers = (path for path in (ROOT / "include").rglob("*") if path.is_file())
+    files = {str(path.relative_to(ROOT)): path for path in [*headers, ROOT / "LICENSE"]}
+    return files | {str(p.relative_to(build)): p for p in build.glob("share/cmake/tenon/*")}
 
 
-def tar_entries(files: Files) -> bytes:
+def tar_entries(files: Files, libraries: Files) -> bytes:
     """The entries alone, without the marker that ends an archive."""
     stream = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=stream, mode="w") as tar:
@@ -96,7 +90,7 @@ def tar_entries(files: Files) -> bytes:
             copy = Path(shutil.copyfile(source, Path(scratch, Path(name).name)))
             entry = tarfile.TarInfo(f"tenon/{name}")
             if is_binary(copy):
-                relocate(copy)
+                relocate(copy, name, {Path(library).name for library in libraries})
                 entry.mode = 0o755
             entry.size, entry.mtime = copy.stat().st_size, int(source.stat().st_mtime)
             with copy.open("rb") as contents:
@@ -115,9 +109,10 @@ def write_whole(path: Path, data: bytes) -> None:
     partial.replace(path)
 
 
-def cached_part(label: str, files: Files) -> bytes:
+def cached_part(label: str, files: Files, libraries: Files) -> bytes:
     identity = [(n, str(p), p.stat().st_size, p.stat().st_mtime) for n, p in sorted(files.items())]
-    key = hashlib.sha256(repr(identity).encode() + Path(__file__).read_bytes()).hexdigest()
+    scripts = Path(__file__).read_bytes() + Path(relocation.__file__).read_bytes()
+    key = hashlib.sha256(repr(identity).encode() + scripts).hexdigest()
     part = CACHE / f"{label}-{key[:16]}.xz"
     if not part.exists():
         print(f"Compressing the {label} libraries, once ...", file=sys.stderr)
@@ -125,7 +120,7 @@ def cached_part(label: str, files: Files) -> bytes:
         # The newest stays, since another checkout may still want it.
         for stale in sorted(CACHE.glob(f"{label}-*"), key=lambda path: path.stat().st_mtime)[:-1]:
             stale.unlink()
-        write_whole(part, compress(tar_entries(files), preset=7))
+        write_whole(part, compress(tar_entries(files, libraries), preset=7))
     return part.read_bytes()
 
 
@@ -137,15 +132,14 @@ def main() -> None:
 
     own = built_binaries("bin", "lib", "plugins")
     libraries = libraries_needed(own)
-    parts = [cached_part("third-party", with_licences(libraries, COMPILED_IN))]
+    parts = [cached_part("third-party", with_licences(libraries, COMPILED_IN), libraries)]
     if arguments.tests:
         own |= built_binaries("tests", "tests/plugins")
         more = {name: path for name, path in libraries_needed(own).items() if name not in libraries}
-        parts.append(cached_part("test", with_licences(more)))
-    headers = (path for path in (ROOT / "include").rglob("*") if path.is_file())
-    own |= {str(path.relative_to(ROOT)): path for path in [*headers, ROOT / "LICENSE"]}
-    own |= {str(path.relative_to(BUILD)): path for path in BUILD.glob("share/cmake/tenon/*")}
-    parts.append(compress(tar_entries(own) + bytes(2 * tarfile.BLOCKSIZE), preset=4))
+        libraries |= more
+        parts.append(cached_part("test", with_licences(more), libraries))
+    entries = tar_entries(own | plain_files(), libraries)
+    parts.append(compress(entries + bytes(2 * tarfile.BLOCKSIZE), preset=4))
 
     write_whole(arguments.output, b"".join(parts))
     print(f"{arguments.output}: {arguments.output.stat().st_size / 2**20:.1f} MiB")

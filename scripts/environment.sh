@@ -1,6 +1,7 @@
 # Sourced by ./dev: keeps one conda-forge environment in step with environment.yml.
 
 environment=$(realpath -m "${TENON_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon/env}")
+product_only=
 
 # What `./dev cuda` adds, for machines with no CUDA toolkit. CMake finds a toolkit by its nvcc.
 cuda_packages=(cuda-version=13.0 cuda-nvcc-tools cuda-crt-dev_linux-64 cuda-cudart-dev
@@ -11,13 +12,17 @@ fail() {
   exit 2
 }
 
+package_list() {
+  sed "${product_only:+/# Tests/Q}" environment.yml
+}
+
 conda_packages() {
-  sed -n '/^dependencies:/,/- pip:/ { /- pip:/d; s/^ *- *\([^ #]*\).*/\1/p }' environment.yml
+  package_list | sed -n '/^dependencies:/,/- pip:/ { /- pip:/d; s/^ *- *\([^ #]*\).*/\1/p }'
   [[ ! -e $environment.cuda ]] || printf '%s\n' "${cuda_packages[@]}"
 }
 
 pypi_packages() {
-  sed -n '/- pip:/,$ { /- pip:/d; s/^ *- *\([^ #]*\).*/\1/p }' environment.yml
+  package_list | sed -n '/- pip:/,$ { /- pip:/d; s/^ *- *\([^ #]*\).*/\1/p }'
 }
 
 wanted_packages() {
@@ -70,7 +75,7 @@ update_environment() {
   touch "$marker"
   mapfile -t packages < <(conda_packages)
   install_packages "${packages[@]}" >&2
-  pypi_packages | xargs -r "$environment/bin/python" -m pip install --quiet --no-deps \
+  pypi_packages | xargs -r "$environment/bin/python" -m pip install --quiet --no-compile \
     --root-user-action=ignore >&2
   wanted_packages >"$stamp"
   rm "$marker"
@@ -79,6 +84,17 @@ update_environment() {
 request_cuda() {
   mkdir -p "$(dirname "$environment")"
   touch "$environment.cuda"
+}
+
+# A build for pip needs no tools for tests or lint. Unless they are there already, it gets a smaller
+# environment of its own, and with that CUDA's libraries if there is a GPU but no toolkit.
+spare_tools() {
+  if ! wanted_packages | cmp -s - "$environment/.tenon-packages"; then
+    environment+=-product product_only=yes
+  fi
+  if [[ ${TENON_CUDA:-} == ON || -e /dev/nvidiactl ]] && ! command -v nvcc >/dev/null; then
+    request_cuda
+  fi
 }
 
 enter_environment() {

@@ -27,7 +27,7 @@ def check_layering(files: list[Path]) -> bool:
 def checks_for(files: list[Path], fix: bool) -> dict[str, tuple[Check, list[Path]]]:
     """Each check with its share of the files, the quick ones first."""
     cpp = [file for file in files if file.suffix in CPP_SUFFIXES]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in {".py", ".pyi"}]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
     web = [file for file in files if file.suffix in {".css", ".html", ".js"}]
     return {

@@ -13,6 +13,7 @@ FOLDERS = [
     "examples",
     "include",
     "plugins",
+    "python",
     "scripts",
     "src",
     "tests",

@@ -1,3 +1,7 @@
+#include <link.h>
+
+#include <filesystem>
+
 #include "command/commands.h"
 #include "command/json.h"
 #include "engine/sections.h"
@@ -18,10 +22,27 @@ bool computes_correctly(Device device) {
   return outputs.front().tensor == Tensor::from_doubles(DType::F32, {2, 2}, {8, 12, 18, 26});
 }
 
+/// Adds to a report's facts where one of NVIDIA's libraries was found. It suits dl_iterate_phdr.
+int note_origin(dl_phdr_info* loaded, size_t /*bytes*/, void* report) {
+  const std::filesystem::path path = std::filesystem::path(loaded->dlpi_name).lexically_normal();
+  const std::string name = path.filename();
+  for (const char* library : {"libcudart.so", "libnvrtc.so", "libcublasLt.so", "libcudnn.so"}) {
+    if (!name.starts_with(library)) continue;
+    const bool is_wheel = path.native().find("-packages/nvidia/") != std::string::npos;
+    static_cast<DeviceReport*>(report)->facts.emplace_back(
+        name,
+        text("from {}, in {}", is_wheel ? "NVIDIA's wheel" : "a toolkit", path.parent_path()));
+  }
+  return 0;
+}
+
 DeviceReport examine(DeviceKind kind) {
   DeviceReport report{.kind = kind};
   try {
-    if (kind == DeviceKind::Cuda) report.facts = cuda_module().facts();
+    if (kind == DeviceKind::Cuda) {
+      report.facts = cuda_module().facts();
+      ::dl_iterate_phdr(note_origin, &report);
+    }
     Device device = open_device({kind});
     report.present = true;
     report.facts.insert(report.facts.begin(), {"device", device.backend->description()});

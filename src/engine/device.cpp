@@ -36,7 +36,8 @@ const CudaModule* load_cuda_module() {
   if (library == nullptr) {
     throw Error(text("the CUDA backend cannot be loaded: {}", loader_error()),
                 "it needs NVRTC, cuBLASLt and cuDNN: install them and add their folders to "
-                "LD_LIBRARY_PATH, or use --device cpu",
+                "LD_LIBRARY_PATH, or use --device cpu\n  if pip installed Tenon, its extra [cuda] "
+                "brings them",
                 Fault::Device);
   }
   const auto entry = reinterpret_cast<CudaModuleEntry>(::dlsym(library, kCudaModuleEntry));

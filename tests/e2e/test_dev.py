@@ -11,9 +11,11 @@ from conftest import ROOT
 # Records its verb, and leaves a half-made environment behind if told to fail.
 CLIENT = """#!/bin/sh
 echo "$1" >> calls
-mkdir -p "$TENON_ENV/conda-meta" "$TENON_ENV/bin"
-printf '#!/bin/sh\necho "$@" >> pip-calls\n' > "$TENON_ENV/bin/python"
-chmod +x "$TENON_ENV/bin/python"
+mkdir -p "$5/conda-meta" "$5/bin"
+printf '#!/bin/sh\necho "$@" >> pip-calls\n' > "$5/bin/python"
+chmod +x "$5/bin/python"
+ln -sf /bin/true "$5/bin/cmake"
+ln -sf /bin/true "$5/bin/ninja"
 echo "$@" > arguments
 [ ! -e offline ] || { touch "$TENON_ENV/debris"; exit 1; }
 """
@@ -29,9 +31,10 @@ class Checkout:
         (root / "micromamba").write_text(CLIENT)
         (root / "micromamba").chmod(0o755)
 
-    def enter(self):
+    def enter(self, *words, **more):
         variables = {"PATH": f"{self.root}:/usr/bin:/bin", "TENON_ENV": str(self.environment)}
-        command = [self.root / "dev", "exec", "true"]
+        variables |= more
+        command = [self.root / "dev", *(words or ["exec", "true"])]
         return subprocess.run(command, env=variables, capture_output=True, text=True)
 
     def calls(self):
@@ -57,6 +60,16 @@ def test_each_package_comes_from_its_own_registry(checkout):
     conda, pip = ((checkout.root / name).read_text() for name in ("arguments", "pip-calls"))
     assert (" cmake " in conda, "polygraphy" in conda, "pip:" in conda) == (True, False, False)
     assert (" cmake " in pip, "polygraphy" in pip) == (False, True)
+
+
+def test_a_build_for_pip_installs_no_tools_that_it_does_not_need(checkout):
+    assert checkout.enter("stage", "out", "python3", TENON_CUDA="ON").returncode == 0
+    conda = (checkout.root / "arguments").read_text().split()
+    assert {"nanobind", "libprotobuf", f"{checkout.environment}-product"} <= set(conda)
+    assert ("libcudnn-dev" in conda) == (shutil.which("nvcc", path="/usr/bin:/bin") is None)
+    assert {"gtest", "mypy"}.isdisjoint(conda)
+    assert (checkout.root / "pip-calls").read_text().startswith("scripts/stage.py")
+    assert not checkout.environment.exists()
 
 
 def test_an_interrupted_install_starts_again(checkout):

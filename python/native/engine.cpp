@@ -1,0 +1,284 @@
+// Engines, and runs.
+#include <chrono>
+#include <cstdlib>
+#include <deque>
+
+#include "binding.h"
+
+namespace tenon::python {
+namespace {
+
+TenonEngineInfo info_of(const Engine& engine) {
+  TenonEngineInfo info{sizeof info};
+  check(tenon_engine_info(engine.get(), &info));
+  return info;
+}
+
+using Describe = TenonStatus (*)(const TenonEngine*, size_t, TenonPortInfo*);
+
+std::vector<TenonPortInfo> ports_of(const Engine& engine, Describe describe, size_t count) {
+  std::vector<TenonPortInfo> ports(count, {sizeof(TenonPortInfo)});
+  for (size_t i = 0; i < count; ++i) check(describe(engine.get(), i, &ports[i]));
+  return ports;
+}
+
+nb::list listed(const std::vector<TenonPortInfo>& ports) {
+  nb::list all;
+  for (const TenonPortInfo& port : ports) {
+    all.append(nb::make_tuple(text(port.name), port.type, sizes(port.shape, port.rank),
+                              texts(port.axis_names, port.rank)));
+  }
+  return all;
+}
+
+nb::tuple describe(const Engine& engine) {
+  const TenonEngineInfo info = info_of(engine);
+  return nb::make_tuple(info.device == TENON_CUDA, info.device_ordinal, info.precision,
+                        listed(ports_of(engine, tenon_engine_input, info.input_count)),
+                        listed(ports_of(engine, tenon_engine_output, info.output_count)),
+                        info.profile_count);
+}
+
+nb::tuple input_range(const Engine& engine, size_t profile, size_t input) {
+  TenonShapeRange it{sizeof it};
+  check(tenon_engine_input_range(engine.get(), profile, input, &it));
+  return nb::make_tuple(sizes(it.min, it.rank), sizes(it.opt, it.rank), sizes(it.max, it.rank),
+                        it.of_values != 0);
+}
+
+nb::list steps(const Engine& engine, size_t profile) {
+  size_t count = 0;
+  check(tenon_engine_step_count(engine.get(), profile, &count));
+  nb::list all;
+  for (size_t i = 0; i < count; ++i) {
+    TenonStepInfo it{sizeof it};
+    check(tenon_engine_step(engine.get(), profile, i, &it));
+    all.append(nb::make_tuple(it.kind, it.tactic, it.device == TENON_CUDA ? "cuda" : "cpu",
+                              it.precision, nb::tuple(texts(it.nodes, it.node_count))));
+  }
+  return all;
+}
+
+/// A type that NumPy lacks becomes the unsigned integer of its size.
+nb::dlpack::dtype numpy_type(TenonType type) {
+  using enum nb::dlpack::dtype_code;
+  const auto of = [&](nb::dlpack::dtype_code code) -> nb::dlpack::dtype {
+    return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * tenon_type_size(type)), 1};
+  };
+  switch (type) {
+    case TENON_FLOAT16:
+    case TENON_FLOAT32:
+    case TENON_FLOAT64:
+      return of(Float);
+    case TENON_INT8:
+    case TENON_INT16:
+    case TENON_INT32:
+    case TENON_INT64:
+      return of(Int);
+    default:
+      return of(type == TENON_BOOL ? Bool : UInt);
+  }
+}
+
+class Context {
+ public:
+  explicit Context(const Engine& engine)
+      : info_(info_of(engine)),
+        inputs_(ports_of(engine, tenon_engine_input, info_.input_count)),
+        outputs_(ports_of(engine, tenon_engine_output, info_.output_count)) {
+    without_gil(tenon_context_create, engine.get(), handle_.place());
+    check(tenon_context_set_cancel_callback(handle_.get(), is_interrupted, this));
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      check(tenon_context_set_output_allocator(handle_.get(), i, allocate, this));
+    }
+  }
+
+  void set_profile(std::optional<size_t> profile) {
+    check(tenon_context_set_profile(handle_.get(), profile.value_or(TENON_BEST_PROFILE)));
+  }
+
+  /// `inputs` are dense arrays or DLPack capsules, in order. `place(index, shape)` gives one for an
+  /// output, or None; it may itself be None. The result has a new NumPy array for each such None.
+  nb::list run(const nb::list& inputs, nb::handle place, std::optional<uintptr_t> stream,
+               bool waits) {
+    if (run_ != nullptr) {
+      fail(TENON_MISUSE, "the context is in use\n  give each thread a context of its own");
+    }
+    Run run(*this, place);
+    bind(inputs, run);
+    TenonStatus status = TENON_OK;
+    {
+      const nb::gil_scoped_release released;
+      status = stream ? enqueue(*stream, waits) : tenon_context_run(handle_.get());
+    }
+    if (run.failure) std::rethrow_exception(run.failure);
+    check(status);
+
+    nb::list results;
+    for (size_t i = 0; i < outputs_.size(); ++i) results.append(to_numpy(i, run.made[i]));
+    return results;
+  }
+
+  void finish() { without_gil(tenon_context_finish, handle_.get()); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Dense = nb::ndarray<nb::ro, nb::c_contig>;
+
+  struct Memory {
+    const void* data;
+    size_t bytes;
+    size_t rank;
+    const int64_t* shape;
+  };
+
+  /// An output in memory that NumPy will own.
+  struct Made {
+    std::unique_ptr<void, decltype(&std::free)> data{nullptr, std::free};
+    std::vector<size_t> shape;
+  };
+
+  struct Run {
+    Run(Context& context, nb::handle place)
+        : context(context), place(place), made(context.outputs_.size()) {
+      context.run_ = this;
+    }
+    Run(const Run&) = delete;
+    ~Run() {
+      context.run_ = nullptr;
+      for (Py_buffer& buffer : buffers) PyBuffer_Release(&buffer);
+    }
+
+    /// Keeps it for the run. NumPy gives a buffer several times as fast as a DLPack capsule.
+    Memory hold(nb::handle tensor) {
+      if (PyObject_CheckBuffer(tensor.ptr()) != 0) {
+        Py_buffer& it = buffers.emplace_back();
+        if (PyObject_GetBuffer(tensor.ptr(), &it, PyBUF_ND) != 0) throw nb::python_error();
+        return {it.buf, static_cast<size_t>(it.len), static_cast<size_t>(it.ndim), it.shape};
+      }
+      Dense& it = capsules.emplace_back();
+      if (!nb::try_cast(tensor, it, /*convert=*/false)) {
+        fail(TENON_BAD_INPUT, "a tensor on the GPU is not dense and row-major\n  make it so");
+      }
+      return {it.data(), it.nbytes(), it.ndim(), it.shape_ptr()};
+    }
+
+    Context& context;
+    nb::handle place;
+    std::vector<Made> made;
+    std::deque<Py_buffer> buffers;
+    std::vector<Dense> capsules;
+    Clock::time_point last_poll = Clock::now();
+    /// What a callback could not throw.
+    std::exception_ptr failure;
+  };
+
+  void bind(const nb::list& inputs, Run& run) {
+    if (inputs.size() != inputs_.size()) throw nb::value_error("not one array for each input");
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const Memory memory = run.hold(inputs[i]);
+      check(tenon_context_set_input_shape(handle_.get(), i, memory.rank, memory.shape));
+      check(tenon_context_bind_input(handle_.get(), i, inputs_[i].type, memory.data, memory.bytes));
+    }
+  }
+
+  TenonStatus enqueue(uintptr_t stream, bool waits) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python knows a stream by its address.
+    void* address = reinterpret_cast<void*>(stream);
+    const TenonStatus status = tenon_context_enqueue(handle_.get(), address);
+    if (status == TENON_OK && !waits) return status;
+    // Also after a failure, since what was enqueued still uses the arrays. A fault came first.
+    const TenonStatus finished = tenon_context_finish(handle_.get());
+    return finished != TENON_OK ? finished : status;
+  }
+
+  nb::object to_numpy(size_t output, Made& made) const {
+    if (!made.data) return nb::none();
+    const nb::capsule owner(made.data.get(), [](void* data) noexcept { std::free(data); });
+    return nb::ndarray<nb::numpy>(made.data.release(), made.shape.size(), made.shape.data(), owner,
+                                  nullptr, numpy_type(outputs_[output].type))
+        .cast();
+  }
+
+  void* memory_for(size_t output, const Ints& shape, size_t bytes) {
+    if (!run_->place.is_none()) {
+      const nb::gil_scoped_acquire held;
+      if (const nb::object given = run_->place(output, shape); !given.is_none()) {
+        const Memory memory = run_->hold(given);
+        if (memory.bytes != bytes) throw nb::value_error("not an array of the output's size");
+        return const_cast<void*>(memory.data);
+      }
+    }
+    Made& made = run_->made[output];
+    made.shape.assign(shape.begin(), shape.end());
+    const size_t unit = info_.alignment;
+    made.data.reset(std::aligned_alloc(unit, (bytes / unit + 1) * unit));
+    if (!made.data) throw std::bad_alloc();
+    return made.data.get();
+  }
+
+  static void* allocate(void* self, size_t output, size_t rank, const int64_t* shape,
+                        size_t bytes) noexcept {
+    Context& context = *static_cast<Context*>(self);
+    try {
+      return context.run_->failure ? nullptr
+                                   : context.memory_for(output, sizes(shape, rank), bytes);
+    } catch (...) {
+      context.run_->failure = std::current_exception();
+      return nullptr;
+    }
+  }
+
+  /// Lets Python handle its signals now and then, so that Ctrl-C ends a long run.
+  static int32_t is_interrupted(void* self) noexcept {
+    Run* run = static_cast<Context*>(self)->run_;
+    if (run == nullptr || Clock::now() - run->last_poll < std::chrono::milliseconds(100)) return 0;
+    run->last_poll = Clock::now();
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() == 0) return 0;
+    run->failure = std::make_exception_ptr(nb::python_error());
+    return 1;
+  }
+
+  TenonEngineInfo info_;
+  /// Only their types are read, since the rest may not outlast the engine's handle.
+  std::vector<TenonPortInfo> inputs_;
+  std::vector<TenonPortInfo> outputs_;
+  Owned<TenonContext, tenon_context_destroy> handle_;
+  Run* run_ = nullptr;
+};
+
+/// Fails with the C API's message unless there is such a port.
+auto requirement(TenonStatus (*find)(const TenonEngine*, const char*, size_t*)) {
+  return [find](const Engine& engine, const char* name) {
+    size_t index = 0;
+    check(find(engine.get(), name, &index));
+  };
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def("describe", describe)
+      .def("input_range", input_range)
+      .def("steps", steps)
+      .def("require_input", requirement(tenon_engine_find_input))
+      .def("require_output", requirement(tenon_engine_find_output))
+      .def("save",
+           [](const Engine& it, const Path& path, uint32_t flags) {
+             without_gil(tenon_engine_save, it.get(), path.c_str(), flags);
+           })
+      .def("serialize", [](const Engine& it, uint32_t flags) {
+        nb::list pieces;
+        without_gil(tenon_engine_serialize, it.get(), flags, append_bytes, pieces.ptr());
+        return pieces;
+      });
+  nb::class_<Context>(module, "Context")
+      .def(nb::init<const Engine&>())
+      .def("set_profile", &Context::set_profile, nb::arg().none())
+      .def("run", &Context::run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("finish", &Context::finish);
+}
+
+}  // namespace tenon::python

@@ -1,0 +1,197 @@
+"""Engines, and the contexts in which they run."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from . import _native
+from ._errors import refusal
+from ._exchange import Exchange
+from ._session import FilePath, Plugin
+from ._types import DTYPES, DType, is_extended
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. An axis that varies is a string: its name, or what gives its size."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True)
+class Range:
+    """The shapes that a profile allows one input. It is tuned for `opt`.
+
+    With `of_values`, the input holds a shape, as that of a Reshape does, and they bound its values.
+    """
+
+    min: Sequence[int]
+    opt: Sequence[int]
+    max: Sequence[int]
+    of_values: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """One kernel launch, library call or copy, and the ONNX nodes whose work it does."""
+
+    kind: str
+    tactic: str
+    device: str
+    precision: str
+    nodes: tuple[str, ...]
+
+
+def _port(name: str, code: int, sizes: list[int], axes: list[str]) -> Port:
+    shape = (axis or "?" if size < 0 else size for size, axis in zip(sizes, axes, strict=True))
+    return Port(name, DTYPES[code], tuple(shape))
+
+
+class Engine:
+    """A compiled model, from `tenon.build` or `tenon.load`. Any number of threads may run it."""
+
+    device: str
+    """Either "cpu" or "cuda:N"; "cuda" if it was built for a GPU that is not here."""
+    precision: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+
+    def __init__(self, handle: _native.Engine, plugins: Sequence[Plugin], trusted: bool) -> None:
+        self._handle, self._plugins, self._trusts_embedded = handle, tuple(plugins), trusted
+        is_gpu, ordinal, self.precision, inputs, outputs, self._profile_count = handle.describe()
+        self.device = "cpu" if not is_gpu else "cuda" if ordinal < 0 else f"cuda:{ordinal}"
+        self.inputs = tuple(_port(*port) for port in inputs)
+        self.outputs = tuple(_port(*port) for port in outputs)
+        self._idle: list[_Runner] = []
+
+    @property
+    def profiles(self) -> list[dict[str, Range]]:
+        """An engine that was built with no shapes has one profile, which takes any size."""
+
+        def range_of(profile: int, index: int) -> Range:
+            least, best, most, of_values = self._handle.input_range(profile, index)
+            return Range(tuple(least), tuple(best), tuple(most), of_values)
+
+        return [
+            {port.name: range_of(profile, index) for index, port in enumerate(self.inputs)}
+            for profile in range(self._profile_count)
+        ]
+
+    def steps(self, profile: int = 0) -> list[Step]:
+        return [Step(*step) for step in self._handle.steps(self._checked(profile))]
+
+    def run(
+        self, inputs: Mapping[str, Any], *, out: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Runs once, waits, and gives all outputs by name.
+
+        The outputs are of the inputs' library, and on their device. Those that `out` names are
+        written to its tensors. With tensors on the GPU, the run is on the current stream.
+        """
+        try:
+            runner = self._idle.pop()
+        except IndexError:
+            runner = _Runner(self)
+        try:
+            return runner.run(self, inputs, out, True)
+        finally:
+            self._idle.append(runner)
+
+    def context(self, *, profile: int | None = None) -> "Context":
+        """For runs that do not wait, or that keep to one profile instead of the best fit."""
+        return Context(self, None if profile is None else self._checked(profile))
+
+    def save(self, path: FilePath, *, embed_plugins: bool = False) -> None:
+        """A failure leaves whatever was at `path` untouched."""
+        self._handle.save(os.fspath(path), int(embed_plugins))
+
+    def serialize(self, *, embed_plugins: bool = False) -> bytes:
+        """The bytes of the same file, which `tenon.load` takes too."""
+        return b"".join(self._handle.serialize(int(embed_plugins)))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{port.name}: {port}" for port in ports)
+            for ports in (self.inputs, self.outputs)
+        )
+        return f"<tenon.Engine ({inputs}) -> ({outputs}), {self.precision} on {self.device}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an engine cannot be pickled\n  send engine.serialize(), and tenon.load it")
+
+    def _checked(self, profile: int) -> int:
+        if not 0 <= profile < self._profile_count:
+            raise refusal(
+                f"the engine has no profile {profile}", f"give 0 to {self._profile_count - 1}"
+            )
+        return profile
+
+
+class _Runner:
+    """It does not refer to its engine, whose memory is thus freed with its last reference."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.handle = _native.Context(engine._handle)
+        self._inputs = [(port.name, port.dtype) for port in engine.inputs]
+        self._outputs = [port.name for port in engine.outputs]
+        self._is_plain = not any(is_extended(p.dtype) for p in engine.inputs + engine.outputs)
+
+    def run(
+        self, engine: Engine, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, waits: bool
+    ) -> dict[str, Any]:
+        if not out and (arrays := self._as_they_are(inputs)) is not None:
+            results = self.handle.run(arrays, None, None, True)
+        else:
+            results = Exchange(engine, inputs, out or {}).run(self.handle, waits)
+        return dict(zip(self._outputs, results))  # noqa: B905 (the keyword costs time)
+
+    def _as_they_are(self, inputs: Mapping[str, Any]) -> list[Any] | None:
+        """The common case, in which there is nothing to convert or to explain."""
+        if not self._is_plain or type(inputs) is not dict or len(inputs) != len(self._inputs):
+            return None
+        arrays = []
+        for name, dtype in self._inputs:
+            array = inputs.get(name)
+            if (
+                type(array) is not np.ndarray
+                or array.dtype != dtype
+                or not array.flags.c_contiguous
+            ):
+                return None
+            arrays.append(array)
+        return arrays
+
+
+class Context:
+    """The memory of one line of runs, from `Engine.context`. It is for one thread at a time."""
+
+    def __init__(self, engine: Engine, profile: int | None) -> None:
+        self._engine, self._runner = engine, _Runner(engine)
+        self._runner.handle.set_profile(profile)
+
+    def run(
+        self, inputs: Mapping[str, Any], *, out: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """As `Engine.run`."""
+        return self._runner.run(self._engine, inputs, out, True)
+
+    def enqueue(
+        self, inputs: Mapping[str, Any], *, out: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Puts a run on the current stream, and returns as the library's own operations do.
+
+        That takes GPU tensors of PyTorch or of CuPy. With anything else, it waits as `run` does.
+        """
+        return self._runner.run(self._engine, inputs, out, False)
+
+    def finish(self) -> None:
+        """Waits for all runs. Only this reports bad data, such as an index out of range."""
+        self._runner.handle.finish()

@@ -1,0 +1,131 @@
+"""Checks the tensors of a run, and hands them to the extension."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _native
+from ._errors import refusal
+from ._libraries import ANY_LIBRARY, Library, library_of
+from ._types import as_bits
+
+if TYPE_CHECKING:
+    from ._engine import Engine, Port
+
+
+def _check_type(role: str, port: "Port", given: str) -> None:
+    if given != port.dtype.name:
+        raise refusal(
+            f'{role} "{port.name}" has type {given}, but the model has {port.dtype}',
+            f"convert it to {port.dtype}",
+        )
+
+
+class Exchange:
+    """One run. The first library with a tensor on the GPU, or else the first at all, leads: the run
+    is on its stream, and it makes the outputs."""
+
+    def __init__(self, engine: "Engine", inputs: Mapping[str, Any], out: Mapping[str, Any]) -> None:
+        self._engine, self._inputs, self._out = engine, inputs, out
+        self._made: dict[int, Any] = {}
+        self._check_names()
+        self._places: set[tuple[Library, int | None]] = set()
+        self._leader: Library | None = None
+        self._gpu: int | None = None
+        self._stream: int | None = None
+        for role, tensors in (("input", inputs), ("output", out)):
+            for name, tensor in tensors.items():
+                if library := library_of(tensor):
+                    self._admit(f'{role} "{name}"', library, library.gpu_of(tensor))
+
+    def run(self, context: _native.Context, waits: bool) -> list[Any]:
+        leader, gpu = self._leader, self._gpu
+        with leader.on_gpu(gpu) if leader and gpu is not None else contextlib.nullcontext():
+            if leader and gpu is not None:
+                self._stream = leader.stream(gpu) or 0
+            inputs = [self._input(port) for port in self._engine.inputs]
+            for port in self._engine.outputs:
+                if port.name in self._out:
+                    self._check_output(port, self._out[port.name])
+            # Only the stream's own library knows to leave memory alone until the stream is done.
+            is_ordered = self._places == {(leader, gpu)} and leader is not ANY_LIBRARY
+            waits = (
+                waits or not is_ordered or any(library_of(t) is None for t in self._out.values())
+            )
+            results = context.run(inputs, self._place, self._stream, waits)
+        return [
+            self._made[index] if result is None else result.view(port.dtype)
+            for index, (port, result) in enumerate(zip(self._engine.outputs, results, strict=True))
+        ]
+
+    def _check_names(self) -> None:
+        if not isinstance(self._inputs, Mapping):
+            names = ", ".join(f'"{port.name}": ...' for port in self._engine.inputs)
+            raise TypeError(f"the inputs are a {type(self._inputs).__name__}\n  give {{{names}}}")
+        for name in self._inputs:
+            self._engine._handle.require_input(str(name))
+        for name in self._out:
+            self._engine._handle.require_output(str(name))
+        for port in self._engine.inputs:
+            if port.name not in self._inputs:
+                raise refusal(f'input "{port.name}" is missing', f"give it a tensor of type {port}")
+
+    def _admit(self, owner: str, library: Library, gpu: int | None) -> None:
+        if gpu is not None and f"cuda:{gpu}" != self._engine.device:
+            raise refusal(
+                f"{owner} is on cuda:{gpu}, but the engine is on {self._engine.device}",
+                f'move it there, or load the engine with device="cuda:{gpu}"',
+            )
+        self._places.add((library, gpu))
+        if self._leader is None or (self._gpu is None and gpu is not None):
+            self._leader, self._gpu = library, gpu
+
+    def _export(self, library: Library | None, tensor: Any) -> Any:
+        if library is None:
+            return as_bits(tensor)
+        is_own = library is self._leader and library is not ANY_LIBRARY
+        return library.export(tensor, None if is_own else self._stream)
+
+    def _input(self, port: "Port") -> Any:
+        tensor = self._inputs[port.name]
+        if library := library_of(tensor):
+            _check_type("input", port, library.type_name(tensor))
+            tensor = library.dense(tensor)
+            return self._export(library_of(tensor), tensor)
+        if not isinstance(tensor, np.ndarray | np.generic):
+            raise refusal(
+                f'input "{port.name}" is a {type(tensor).__name__}, and no array',
+                f'make it one, as in numpy.asarray(value, "{port.dtype}")',
+            )
+        _check_type("input", port, str(tensor.dtype))
+        return as_bits(np.asarray(tensor, order="C"))
+
+    def _check_output(self, port: "Port", tensor: Any) -> None:
+        if (library := library_of(tensor)) and library is not ANY_LIBRARY:
+            _check_type("output", port, library.type_name(tensor))
+            is_usable = library.is_dense(tensor)
+        elif is_usable := isinstance(tensor, np.ndarray):
+            _check_type("output", port, str(tensor.dtype))
+            is_usable = tensor.flags.c_contiguous and tensor.flags.writeable
+        if not is_usable:
+            raise refusal(
+                f'output "{port.name}" cannot be written to what is given for it',
+                "give a contiguous, writable tensor of NumPy, PyTorch or CuPy",
+            )
+
+    def _place(self, index: int, shape: Sequence[int]) -> Any:
+        port = self._engine.outputs[index]
+        tensor = self._out.get(port.name)
+        if tensor is None and self._leader:
+            tensor = self._leader.empty(shape, port.dtype, self._gpu)
+        if tensor is None:
+            return None
+        if list(tensor.shape) != shape:
+            raise refusal(
+                f'output "{port.name}" has shape {shape}, but its tensor has {list(tensor.shape)}',
+                "give one of that shape, or leave it out",
+            )
+        self._made[index] = tensor
+        return self._export(library_of(tensor), tensor)

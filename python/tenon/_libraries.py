@@ -1,0 +1,136 @@
+"""What differs between the array libraries whose tensors a run takes and gives.
+
+None of them is imported here: whoever has one of its tensors has done that.
+"""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ._types import DTYPES, Array, DType
+
+# DLPack's numbers for CUDA's device memory and its managed memory.
+_ON_GPU = {2, 13}
+# How DLPack spells CUDA's stream 0, and that there is no need to wait.
+_DEFAULT_STREAM, _NO_STREAM = 1, -1
+
+
+class Library:
+    """Any that speaks DLPack. It cannot be asked for new tensors, so those are NumPy's."""
+
+    def gpu_of(self, tensor: Any) -> int | None:
+        kind, ordinal = tensor.__dlpack_device__()
+        return int(ordinal) if kind in _ON_GPU else None
+
+    def type_name(self, tensor: Any) -> str:
+        return str(tensor.dtype).rpartition(".")[2]
+
+    def is_dense(self, tensor: Any) -> bool:
+        """A library that cannot tell leaves it to the extension, which refuses what is not."""
+        return True
+
+    def dense(self, tensor: Any) -> Any:
+        return tensor if self.gpu_of(tensor) is not None else self.to_numpy(tensor)
+
+    def export(self, tensor: Any, stream: int | None) -> Any:
+        """A capsule whose contents are ready for `stream`. None stands for the library's own."""
+        if self.gpu_of(tensor) is None:
+            return tensor.__dlpack__()
+        return tensor.__dlpack__(stream=_NO_STREAM if stream is None else stream or _DEFAULT_STREAM)
+
+    def to_numpy(self, tensor: Any) -> Array:
+        return np.asarray(
+            np.from_dlpack(tensor) if self.gpu_of(tensor) is None else tensor, order="C"
+        )
+
+    def stream(self, gpu: int) -> int | None:
+        """The current one, if the library has such a thing."""
+        return None
+
+    def on_gpu(self, gpu: int) -> AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
+    def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
+        return None
+
+
+class Torch(Library):
+    def gpu_of(self, tensor: Any) -> int | None:
+        return int(tensor.get_device()) if tensor.is_cuda else None
+
+    def is_dense(self, tensor: Any) -> bool:
+        return bool(tensor.is_contiguous()) and not tensor.is_neg()
+
+    def dense(self, tensor: Any) -> Any:
+        return tensor.resolve_neg().contiguous()
+
+    def export(self, tensor: Any, stream: int | None) -> Any:
+        if stream is None or not tensor.is_cuda:
+            return sys.modules["torch"].to_dlpack(tensor)
+        return super().export(tensor.detach(), stream)
+
+    def to_numpy(self, tensor: Any) -> Array:
+        dtypes = {dtype.name: dtype for dtype in DTYPES.values()}
+        flat = self.dense(tensor.detach()).cpu().reshape(-1)
+        bits: Array = flat.view(sys.modules["torch"].uint8).numpy()
+        return bits.view(dtypes.get(name := self.type_name(tensor), name)).reshape(tensor.shape)
+
+    def stream(self, gpu: int) -> int:
+        return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+
+    def on_gpu(self, gpu: int) -> AbstractContextManager[object]:
+        guard: AbstractContextManager[object] = sys.modules["torch"].cuda.device(gpu)
+        return guard
+
+    def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
+        torch = sys.modules["torch"]
+        device = "cpu" if gpu is None else gpu
+        return torch.empty(shape, dtype=getattr(torch, dtype.name), device=device)
+
+
+class CuPy(Library):
+    def gpu_of(self, tensor: Any) -> int:
+        return int(tensor.device.id)
+
+    def is_dense(self, tensor: Any) -> bool:
+        return bool(tensor.flags.c_contiguous)
+
+    def dense(self, tensor: Any) -> Any:
+        return tensor if self.is_dense(tensor) else tensor.copy(order="C")
+
+    def to_numpy(self, tensor: Any) -> Array:
+        return np.asarray(tensor.get())
+
+    def stream(self, gpu: int) -> int:
+        return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+    def on_gpu(self, gpu: int) -> AbstractContextManager[object]:
+        guard: AbstractContextManager[object] = sys.modules["cupy"].cuda.Device(gpu)
+        return guard
+
+    def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
+        return sys.modules["cupy"].empty(shape, dtype)
+
+
+_KNOWN = (("torch", "Tensor", Torch()), ("cupy", "ndarray", CuPy()))
+ANY_LIBRARY = Library()
+
+
+def library_of(value: object) -> Library | None:
+    """None for NumPy's own, and for what is no tensor at all."""
+    if isinstance(value, np.ndarray | np.generic):
+        return None
+    for module, name, library in _KNOWN:
+        if isinstance(value, getattr(sys.modules.get(module), name, ())):
+            return library
+    return ANY_LIBRARY if hasattr(value, "__dlpack__") else None
+
+
+def on_host(value: object) -> Array:
+    """A tensor of any library, or nested lists, as an array."""
+    library = library_of(value)
+    return np.asarray(value) if library is None else library.to_numpy(value)

@@ -1,0 +1,142 @@
+"""PyTorch's and CuPy's tensors. Neither is in the environment, so these run where they are."""
+
+import numpy as np
+import pytest
+
+import tenon
+from small_models import assert_close, dense_inputs, dense_outputs
+
+from .models import LOOKUP, NON_ZERO, normal, parse
+
+DOUBLE = "(float[n] x) => (float[n] y) { y = Add(x, x) }"
+# About a quarter of a second on the GPU, which is long beside all that the host does meanwhile.
+CYCLES = 500_000_000
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cupy(gpu):
+    return pytest.importorskip("cupy")
+
+
+def as_numpy(tensors):
+    return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+
+def test_torch_in_gives_torch_out(torch, engine, device):
+    inputs = dense_inputs(5)
+    image = torch.from_numpy(inputs["image"].T.copy()).to(device).T.requires_grad_()
+    y = torch.zeros(5, 3, device=device)
+    outputs = engine.run({"image": image, "offset": inputs["offset"]}, out={"y": y})
+    assert (outputs["y"] is y, outputs["sum"].device.type) == (True, device)
+    assert_close(as_numpy(outputs), dense_outputs(inputs))
+    with pytest.raises(tenon.InputError, match='input "image" has type float64'):
+        engine.run({"image": image.double(), "offset": inputs["offset"]})
+
+
+def test_torch_bfloat16_and_sizes_from_data(torch, device):
+    x = torch.tensor([0, 1.5, 0, -3], device=device)
+    half = tenon.build(parse(DOUBLE.replace("float", "bfloat16")), device=device)
+    assert torch.equal(half.run({"x": x.bfloat16()})["y"], (2 * x).bfloat16())
+    assert tenon.verify(half, inputs={"x": x.bfloat16()}, golden={"y": (2 * x).bfloat16()})
+    engine = tenon.build(parse(NON_ZERO), device=device)
+    for given in (x, 0 * x, x[:0]):
+        assert torch.equal(engine.run({"x": given})["at"], given.nonzero().T)
+
+
+def test_calibrates_from_a_data_loader(torch, dense, tmp_path):
+    rows = [{name: array[0] for name, array in dense_inputs(n).items()} for n in range(1, 9)]
+    tenon.calibrate(dense, torch.utils.data.DataLoader(rows, batch_size=4), tmp_path / "torch")
+    whole = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    tenon.calibrate(dense, whole, tmp_path / "numpy")
+    assert (tmp_path / "torch").read_text() == (tmp_path / "numpy").read_text()
+
+
+def test_a_cuda_tensor_is_refused_by_an_engine_on_the_cpu(gpu, torch):
+    with pytest.raises(tenon.InputError, match='input "x" is on cuda:0'):
+        tenon.build(parse(DOUBLE), device="cpu").run({"x": torch.ones(3, device="cuda")})
+
+
+def test_cuda_tensors_are_not_copied_at_all(gpu, torch):
+    engine, x = tenon.build(parse(DOUBLE), device="cuda"), torch.randn(1 << 20, device="cuda")
+
+    def copies(given):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            engine.run({"x": given})
+        return [event.name for event in profile.events() if "memcpy" in event.name.lower()]
+
+    assert torch.equal(engine.run({"x": x})["y"], 2 * x)
+    assert copies(x.cpu().numpy())  # The profiler does see Tenon's copies.
+    assert copies(x) == []
+
+
+def test_cuda_runs_are_in_torchs_stream(gpu, torch):
+    context = tenon.build(parse(DOUBLE), device="cuda").context()
+    for stream in (torch.cuda.Stream(), torch.cuda.default_stream()):
+        with torch.cuda.stream(stream):
+            x = torch.zeros(1000, device="cuda")
+            for _ in range(3):  # Loading a kernel or allocating may wait for the whole GPU.
+                z = context.enqueue({"x": x.fill_(0)})["y"] + 1
+            torch.cuda._sleep(CYCLES)
+            z = context.enqueue({"x": x.fill_(3)})["y"] + 1
+            assert not stream.query()
+            assert z.tolist() == [7] * 1000
+    context.finish()
+
+
+def test_a_cuda_run_joins_torchs_graph(gpu, torch):
+    context = tenon.build(parse(DOUBLE), device="cuda").context()
+    x, graph = torch.zeros(64, device="cuda"), torch.cuda.CUDAGraph()
+    context.run({"x": x})
+    with torch.cuda.graph(graph):
+        y = context.enqueue({"x": x})["y"]
+    x.fill_(4)
+    graph.replay()
+    assert y.tolist() == [8] * 64
+
+
+def test_finish_reports_bad_cuda_data(gpu, torch):
+    context = tenon.build(parse(LOOKUP), device="cuda").context()
+    inputs = {"table": torch.ones(5, device="cuda"), "at": torch.tensor([9], device="cuda")}
+    context.enqueue(inputs)
+    with pytest.raises(tenon.InputError, match="y_node"):
+        context.finish()
+    with pytest.raises(tenon.InputError, match="y_node"):
+        context.run(inputs)
+
+
+def test_cupy_on_cuda_in_its_stream(cupy):
+    source = 'extern "C" __global__ void late(float* x, long long cycles) {'
+    source += (
+        "long long start = clock64(); while (clock64() - start < cycles); x[threadIdx.x] = 3; }"
+    )
+    late = cupy.RawKernel(source, "late")
+    context = tenon.build(parse(DOUBLE), device="cuda").context()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.asarray(normal(64))
+        np.testing.assert_array_equal(context.run({"x": x[::-2]})["y"].get(), 2 * normal(64)[::-2])
+        context.run({"x": x})
+        late((1,), (64,), (x, np.int64(CYCLES)))
+        y = context.enqueue({"x": x})["y"]
+        assert (type(y), stream.done) == (cupy.ndarray, False)
+        assert y.get().tolist() == [6] * 64
+
+
+def test_cuda_tensors_of_two_libraries_on_two_streams(cupy, torch):
+    engine = tenon.build(
+        parse("(float[4] a, float[4] b) => (float[4] y) { y = Sub(a, b) }"), device="cuda"
+    )
+    with cupy.cuda.Stream(non_blocking=True), torch.cuda.stream(torch.cuda.Stream()):
+        inputs = {
+            "a": cupy.asarray(np.full(4, 5, "f")),
+            "b": torch.zeros(4, device="cuda").fill_(1),
+        }
+        engine.run(inputs)
+        torch.cuda._sleep(CYCLES)
+        inputs["b"].fill_(2)
+        assert engine.run(inputs)["y"].get().tolist() == [3] * 4
+        assert engine.run(dict(reversed(inputs.items())))["y"].cpu().tolist() == [3] * 4
