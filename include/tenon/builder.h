@@ -127,6 +127,10 @@ TENON_API TenonStatus tenon_builder_set_input_range(TenonEngineBuilder* builder,
 
 TENON_API TenonStatus tenon_builder_build(const TenonEngineBuilder* builder,
                                           const TenonNetwork* network, TenonEngine** engine);
+/* From version 2. It takes all that is in the network, perhaps even if it fails, and frees each
+ * weight that it has rewritten: the build then needs less memory, by up to the model's size. */
+TENON_API TenonStatus tenon_builder_build_and_clear(const TenonEngineBuilder* builder,
+                                                    TenonNetwork* network, TenonEngine** engine);
 
 /* ---- From version 2: what a builder can find out without building. What a callback is given lasts
  * until it returns. */

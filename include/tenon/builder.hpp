@@ -258,6 +258,11 @@ class Builder {
   Engine build(const Network& network) const {
     return Engine(api_detail::result_of<TenonEngine*>(tenon_builder_build, get(), network.get()));
   }
+  /// Leaves the network empty, and needs less memory.
+  Engine build(Network&& network) const {
+    return Engine(
+        api_detail::result_of<TenonEngine*>(tenon_builder_build_and_clear, get(), network.get()));
+  }
 
   TenonEngineBuilder* get() const { return handle_.get(); }
 

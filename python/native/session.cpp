@@ -207,7 +207,7 @@ void bind_session(nb::module_& module) {
            })
       .def("build",
            [](Session& it, const Network& network) {
-             return made_by<Engine>(tenon_builder_build, it.builder.get(), network.get());
+             return made_by<Engine>(tenon_builder_build_and_clear, it.builder.get(), network.get());
            })
       .def("check", listing(tenon_builder_check, on_finding))
       .def("structural_inputs", listing(tenon_builder_find_structural_inputs, on_name))

@@ -63,6 +63,16 @@ TEST(Network, IsDefinedInAnyOrderAndDescribedByItsEngine) {
   EXPECT_EQ(nodes, (std::set<std::string>{"clip", "mix", "shift"}));
 }
 
+TEST(Network, IsKeptByABuildUnlessItIsGivenUp) {
+  Network network = layer();
+  const Network& same = network;
+  builder().build(network);
+  EXPECT_EQ(same.inputs().size(), 1);
+  const Engine engine = builder().build(std::move(network));
+  EXPECT_TRUE(same.inputs().empty());
+  EXPECT_EQ(run(engine, layer_input(5), {5, 4}), layer_output(layer_input(5)));
+}
+
 TEST(Network, GrowsAtBothEndsOfAModel) {
   Network network = Network::read_from_memory(absolute_model());
   EXPECT_EQ(network.inputs().at(0).axis_names, Network::Names{"n"});

@@ -10,14 +10,13 @@ using namespace tenon::api;
 
 namespace {
 
-TenonEngine* build(const TenonEngineBuilder& builder, const Network& network) {
+TenonEngine* build(const TenonEngineBuilder& builder, std::optional<OnnxModel> model) {
   const Settings& settings = *builder.settings;
   CallbackReporter reporter(settings);
   HeldEngine held{settings.plugins};
   PluginRegistry& plugins = held.plugins.registry;
   if (builder.allows_overrides) plugins.allow_overrides();
 
-  const OnnxModel model = network.finished();
   const Device device = builder.cuda_architecture != 0
                             ? open_offline_cuda(builder.cuda_architecture)
                             : open_device(settings.device, reporter);
@@ -26,13 +25,15 @@ TenonEngine* build(const TenonEngineBuilder& builder, const Network& network) {
   BuildOptions options = builder.options;
   options.plugins = &plugins;
   if (!builder.profiles.empty()) {
-    options.profiles = make_profiles(declared_inputs(model), builder.profiles, reporter);
+    options.profiles = make_profiles(declared_inputs(*model), builder.profiles, reporter);
   }
-  const Workbench bench{model, options, device.present ? device : open_device({DeviceKind::Cpu}),
+  const Workbench bench{*model, options, device.present ? device : open_device({DeviceKind::Cpu}),
                         settings.threads, reporter};
   const PrecisionPlan plan = plan_precision(bench, builder.lowering);
   options.plan = &plan;
-  PortableEngine portable = make_portable(model, options, reporter);
+  PortableEngine portable = make_canonical(*model, options, reporter);
+  if (builder.lowering.data.paths.empty()) model.reset();
+  portable = with_precision(std::move(portable), options, reporter);
   warn_of_missing_ranges(portable, reporter);
   portable.workspace_limit =
       static_cast<int64_t>(std::min<size_t>(builder.workspace_limit, INT64_MAX));
@@ -40,7 +41,7 @@ TenonEngine* build(const TenonEngineBuilder& builder, const Network& network) {
                               {settings.threads, builder.tunes, &plugins}, reporter);
   if (!builder.lowering.data.paths.empty()) {
     const SampleError error =
-        measure_error({model, options, bench.device, settings.threads, reporter}, builder.lowering,
+        measure_error({*model, options, bench.device, settings.threads, reporter}, builder.lowering,
                       held.engine, device.present);
     reporter.note(text("against float32 on {} samples, the relative error is {:.3g}", error.samples,
                        error.worst()));
@@ -161,6 +162,17 @@ TenonStatus tenon_builder_build(const TenonEngineBuilder* builder, const TenonNe
                                 TenonEngine** engine) {
   return guarded([&] {
     TenonEngine*& result = need_result(engine, "engine");
-    result = build(need(builder, "builder"), need(network, "network"));
+    result = build(need(builder, "builder"), need(network, "network").finished());
+  });
+}
+
+TenonStatus tenon_builder_build_and_clear(const TenonEngineBuilder* builder, TenonNetwork* network,
+                                          TenonEngine** engine) {
+  return guarded([&] {
+    TenonEngine*& result = need_result(engine, "engine");
+    need(builder, "builder");
+    std::optional<OnnxModel> model = need(network, "network").finished();
+    *network = TenonNetwork("network", {});
+    result = build(*builder, std::move(model));
   });
 }
