@@ -207,10 +207,14 @@ class Partition {
       cost = info(map->function).is_costly ? kCostOfCostly : 1;
     }
     for (const Value input : node.inputs) cost += cost_[input.id];
-    cost_[value.id] = std::min(cost, kMostInlined);
     is_coordinate_[value.id] =
         !node.is<op::Input>() && node.type.rank() <= 1 &&
         std::ranges::all_of(node.inputs, [&](Value input) { return is_coordinate_[input.id]; });
+    // Slices read it in several ways, so it will be in memory.
+    const auto slices = [&](Value user) { return graph_.node(user).is<op::Slice>(); };
+    const bool is_stored = node.is<op::Map>() && !is_coordinate_[value.id] &&
+                           std::ranges::count_if(uses_.users(value), slices) > 1;
+    cost_[value.id] = is_stored ? 0 : std::min(cost, kMostInlined);
   }
 
   /// Why `value` cannot be inlined, or nothing if it is.

@@ -39,13 +39,11 @@ class Deformation {
     const Value grouped =
         call.reshape(call.widened(x_), {sizes_[0], groups_, each, product(part_of(sizes_, 2))});
     const Value table = corners();
-    const Value indices = call.cast(table, DType::I64);
-    const Value weights = call.cast(table, call.dtype(grouped));
     const Value zero = call.scalar(call.dtype(grouped), 0);
     std::optional<Value> sum;
     for (int64_t corner = 0; corner < int64_t{1} << taps_.size(); ++corner) {
-      const Value index = call.slice(indices, 4, 2 * corner, 1);
-      const Value weight = call.slice(weights, 4, 2 * corner + 1, 1);
+      const Value index = call.cast(call.slice(table, 4, 2 * corner, 1), DType::I64);
+      const Value weight = call.cast(call.slice(table, 4, 2 * corner + 1, 1), call.dtype(grouped));
       const Value pixel = call.add(op::Gather{{0, 3, 4, op::Gather::kIndexed}},
                                    {grouped, call.broadcast(index, shape)});
       // The element that stands in for one outside the image may be infinite.
@@ -94,9 +92,10 @@ class Deformation {
           call.map(Add, {call.map(Mul, {places[i], call.index(window_.strides[i])}),
                          call.map(Mul, {taps[i], call.index(window_.dilations[i])})});
       const Value regular = call.map(Sub, {spaced, call.index(window_.pads_before[i])});
-      const Value exact = call.map(Add, {spread(regular), spread(call.slice(offsets, 4, i, 1))});
-      const Value position = call.map(Add, {call.map(Floor, {exact}), spread(sides[i])});
-      const Value share = linear_filter(call, call.map(Abs, {call.map(Sub, {exact, position})}));
+      const Value offset = spread(call.slice(offsets, 4, i, 1));
+      const Value step = call.map(Add, {call.map(Floor, {offset}), spread(sides[i])});
+      const Value position = call.map(Add, {spread(regular), step});
+      const Value share = linear_filter(call, call.map(Abs, {call.map(Sub, {offset, step})}));
       const Tap tap = tap_on_axis(call, position, share, sizes_[i + 2]);
       index = call.map(Add, {call.map(Mul, {index, call.size_as(DType::F64, sizes_[i + 2])}),
                              call.cast(tap.index, DType::F64)});
