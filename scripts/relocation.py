@@ -4,6 +4,7 @@ A process such as Python may already hold another libstdc++ or protobuf. The loa
 for Tenon's if the names were the same, and would merge their globals even if they were not.
 """
 
+import re
 import struct
 import subprocess
 from pathlib import Path, PurePath

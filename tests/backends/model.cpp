@@ -59,6 +59,7 @@ Model::Model(Graph graph, const ModelOptions& options) : graph_(std::move(graph)
                            .tune = options.tune,
                            .threads = options.threads,
                            .tf32 = options.tf32,
+                           .workspace_limit = options.workspace_limit,
                            .forced_tactic = options.forced_tactic},
                           artifacts, reporter);
   queue_ = backend.create_queue();

@@ -26,6 +26,7 @@ struct ModelOptions {
   /// checking the winner checks them all.
   bool tune = true;
   bool tf32 = false;
+  size_t workspace_limit = SIZE_MAX;
   std::optional<size_t> forced_tactic;
   /// Changes the Program before it is compiled. All its tasks are then Kernels.
   std::function<void(Program&)> edit;

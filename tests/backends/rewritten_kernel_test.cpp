@@ -68,6 +68,7 @@ TEST(TurnedTables, GiveTheSameResults) {
   };
   EXPECT_TRUE(Model(lookups(21), {.edit = turn}).agrees_at({}));
   EXPECT_TRUE(agrees(lookups(21)));
+  EXPECT_TRUE(Model(lookups(21), {.workspace_limit = 0}).agrees_at({}));
 }
 
 TEST(TurnedTables, MustBeReadSeveralTimesOver) {

@@ -38,5 +38,21 @@ TEST(Winograd, KeepsInfinityToItsOwnWindows) {
   EXPECT_TRUE(model.agrees(inputs, {1e-5, 1e-5}));
 }
 
+TEST(Winograd, KeepsAHugeValueToItsOwnWindows) {
+  const Model model(layer(kPadded), {.typical = kTypical});
+  for (const float others : {1.0F, 0.0F}) {
+    std::vector<Tensor> inputs = model.inputs(kTypical);
+    for (float& value : inputs[0].mutable_elements<float>()) value *= others;
+    inputs[0].mutable_elements<float>()[1000] = -1e9F;
+    EXPECT_TRUE(model.agrees(inputs, {1e-5, 1e-5}));
+  }
+}
+
+TEST(Winograd, YieldsToAWorkspaceLimit) {
+  const Model model(layer(kPadded),
+                    {.typical = kTypical, .threads = 1, .workspace_limit = 600'000});
+  EXPECT_TRUE(model.agrees_at(kTypical, {1e-5, 1e-5}));
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -69,7 +69,8 @@ class CpuPlan : public Plan {
   size_t workspace_limit() const { return workspace_limit_; }
   const std::vector<std::unique_ptr<CompiledTask>>& tasks() const { return tasks_; }
   Preparation preparation(const Bindings& sizes) const {
-    return {sizes, threads_, static_cast<BufferId>(program_->buffers.size())};
+    return {sizes, threads_, static_cast<BufferId>(program_->buffers.size()), nullptr,
+            workspace_limit_};
   }
 
  private:

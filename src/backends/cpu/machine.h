@@ -42,6 +42,8 @@ struct Preparation {
   BufferId workspace = -1;
   /// Of the Queue that is being prepared for, if there is one.
   KernelStates* states = nullptr;
+  /// A task that has a choice keeps to it.
+  size_t workspace_limit = SIZE_MAX;
   size_t workspace_bytes = 0;
   size_t local_bytes = 0;
 

@@ -154,6 +154,7 @@ class Selection {
     } else if (found != candidates.end()) {
       candidates = {Candidate(*found)};
     } else {
+      std::erase_if(candidates, [](const Candidate& it) { return it.is_last_resort; });
       const bool is_timed = tunes_ && !contest.key.empty();
       candidates.resize(std::min(candidates.size(), is_timed ? options_.most_tactics : 1));
     }

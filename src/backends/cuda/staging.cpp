@@ -51,6 +51,22 @@ void Staging::download(Pair& pair, char* to, const char* from, size_t bytes, cud
   }
 }
 
+bool Staging::pin(size_t threads) {
+  while (pairs_.size() < threads) {
+    Pair pair;
+    for (Piece& piece : pair) {
+      void* memory = nullptr;
+      if (cudaMallocHost(&memory, kPieceBytes) != cudaSuccess) {
+        cudaGetLastError();
+        return false;
+      }
+      piece.memory.reset(memory);
+    }
+    pairs_.push_back(std::move(pair));
+  }
+  return true;
+}
+
 void Staging::copy(void* to, const void* from, size_t bytes, cudaStream_t stream) {
   // To another thread, cudaStreamPerThread is another stream.
   const size_t threads =
@@ -61,17 +77,9 @@ void Staging::copy(void* to, const void* from, size_t bytes, cudaStream_t stream
     return threads > 1 && kind_of(from) == source && kind_of(to) == target;
   };
   const bool uploads = goes(cudaMemoryTypeUnregistered, cudaMemoryTypeDevice);
-  if (!uploads && !goes(cudaMemoryTypeDevice, cudaMemoryTypeUnregistered)) {
+  const bool is_staged = uploads || goes(cudaMemoryTypeDevice, cudaMemoryTypeUnregistered);
+  if (!is_staged || !pin(threads)) {
     return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying");
-  }
-  while (pairs_.size() < threads) {
-    Pair pair;
-    for (Piece& piece : pair) {
-      void* memory = nullptr;
-      check(cudaMallocHost(&memory, kPieceBytes), "pinning host memory");
-      piece.memory.reset(memory);
-    }
-    pairs_.push_back(std::move(pair));
   }
   const size_t share = (bytes + threads - 1) / threads;
   run_jobs(threads, [&](size_t thread) {

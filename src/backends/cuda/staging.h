@@ -27,6 +27,8 @@ class Staging {
   };
   using Pair = std::array<Piece, 2>;
 
+  /// Gives whether the host could spare that many pairs.
+  bool pin(size_t threads);
   static void upload(Pair& pair, char* to, const char* from, size_t bytes, cudaStream_t stream);
   static void download(Pair& pair, char* to, const char* from, size_t bytes, cudaStream_t stream);
 

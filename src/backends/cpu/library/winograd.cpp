@@ -114,22 +114,21 @@ class Winograd : public CompiledTask {
 
   std::vector<Step> prepare(Preparation& preparation) const override {
     // Only one of the two ways runs to its end, so they share the workspace.
-    Preparation other = preparation;
+    Preparation own = preparation;
     Step direct;
-    for (Step& step : direct_->prepare(other)) std::ranges::move(step, std::back_inserter(direct));
-    Step step = direct;
-    if (Tiles(preparation.sizes.evaluate(shape_)).count >= kFewestTiles) {
-      const auto convolve = with_library([&] { return prepare_convolution(preparation); });
-      // The method would spread one NaN or infinity over its whole tile.
-      step = {[convolve, direct,
-               finish = prepare_kernel(epilogue_, preparation)](const Machine& machine) {
-        if (convolve(machine)) return finish(machine);
-        for (const Action& action : direct) action(machine);
-      }};
+    for (Step& step : direct_->prepare(preparation)) {
+      std::ranges::move(step, std::back_inserter(direct));
     }
-    preparation.workspace_bytes = std::max(preparation.workspace_bytes, other.workspace_bytes);
-    preparation.need_local(other.local_bytes);
-    return {step};
+    if (Tiles(own.sizes.evaluate(shape_)).count < kFewestTiles) return {direct};
+    const auto convolve = with_library([&] { return prepare_convolution(own); });
+    const Action finish = prepare_kernel(epilogue_, own);
+    if (own.workspace_bytes > own.workspace_limit) return {direct};
+    preparation.workspace_bytes = std::max(preparation.workspace_bytes, own.workspace_bytes);
+    preparation.need_local(own.local_bytes);
+    return {{[=](const Machine& machine) {
+      if (convolve(machine)) return finish(machine);
+      for (const Action& action : direct) action(machine);
+    }}};
   }
 
  private:
@@ -148,7 +147,8 @@ class Winograd : public CompiledTask {
     return std::move(arguments).call(plan, preparation);
   }
 
-  /// What it gives tells whether all its results are finite.
+  /// What it gives tells whether its results can be used. The method spreads a NaN, an infinity or
+  /// the rounding error of a huge value over a whole tile.
   std::function<bool(const Machine&)> prepare_convolution(Preparation& preparation) const {
     const Bindings& sizes = preparation.sizes;
     const Operand x = Operand::of(task_.x, sizes);
@@ -168,16 +168,19 @@ class Winograd : public CompiledTask {
     return [=, multiply = prepare_products(factors, products, preparation),
             pads = sizes.evaluate(task_.window.pads_before),
             zeros = std::vector<float>(x.shape[1])](const Machine& machine) {
-      std::atomic<bool> is_finite = true;
-      for (int64_t first = 0; first < tiles.count && is_finite; first += batch) {
+      std::atomic<bool> is_sound = true;
+      for (int64_t first = 0; first < tiles.count && is_sound; first += batch) {
         split_work(threads, batch, [&](int /*thread*/, int64_t begin, int64_t end) {
           for (int64_t i = begin; i < end; ++i) {
             const int64_t number = std::min(first + i, tiles.count - 1);
-            transform_pixels(
-                tiles.at<kPixels>(number, x, machine, -pads[0], -pads[1], zeros.data()), x.shape[1],
-                factors.address(machine) + i * x.shape[1], factors.strides[0]);
+            if (!transform_pixels(
+                    tiles.at<kPixels>(number, x, machine, -pads[0], -pads[1], zeros.data()),
+                    x.shape[1], factors.address(machine) + i * x.shape[1], factors.strides[0])) {
+              is_sound = false;
+            }
           }
         });
+        if (!is_sound) break;
         multiply(machine);
         split_work(
             threads, std::min(batch, tiles.count - first),
@@ -187,12 +190,12 @@ class Winograd : public CompiledTask {
                 if (!transform_products(products.address(machine) + i * y.shape[1],
                                         products.strides[0], y.shape[1],
                                         tiles.at<kResults>(first + i, y, machine, 0, 0, spare))) {
-                  is_finite = false;
+                  is_sound = false;
                 }
               }
             });
       }
-      return is_finite.load();
+      return is_sound.load();
     };
   }
 

@@ -1,5 +1,8 @@
 #include "backends/cpu/loops/winograd_loops.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "backends/cpu/loops/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/loops/winograd_loops.cpp"
@@ -51,7 +54,25 @@ HWY_INLINE void gather(Vector* at, int stride) {
       plus(plus(at[5 * stride], kNear * kNear * kNear, near_gap), kFar * kFar * kFar, far_gap);
 }
 
-void from_pixels(const Tile<const float, kPixels>& pixels, int64_t channels, float* factors,
+bool are_alike(const Tile<const float, kPixels>& pixels, int64_t channels) {
+  constexpr float kWidestRatio = 256;
+  // Zeros have no scale, and are held to lie beside ordinary numbers: those up to this.
+  constexpr float kOrdinary = 4096;
+  float least = HUGE_VALF;
+  float most = 0;
+  for (const float* pixel : pixels) {
+    Vector largest = hn::Zero(kFloats);
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      largest = hn::Max(largest, hn::Abs(hn::LoadU(kFloats, pixel + channel)));
+    }
+    const float magnitude = hn::ReduceMax(kFloats, largest);
+    least = std::min(least, magnitude == 0 ? kOrdinary / kWidestRatio : magnitude);
+    most = std::max(most, magnitude);
+  }
+  return most <= kWidestRatio * least;
+}
+
+bool from_pixels(const Tile<const float, kPixels>& pixels, int64_t channels, float* factors,
                  int64_t pitch) {
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     Vector tile[kProducts];
@@ -68,6 +89,7 @@ void from_pixels(const Tile<const float, kPixels>& pixels, int64_t channels, flo
       }
     }
   }
+  return are_alike(pixels, channels);
 }
 
 bool from_products(const float* products, int64_t pitch, int64_t channels,
@@ -103,9 +125,9 @@ namespace tenon::cpu::winograd {
 HWY_EXPORT(from_pixels);
 HWY_EXPORT(from_products);
 
-void transform_pixels(const Tile<const float, kPixels>& pixels, int64_t channels, float* factors,
+bool transform_pixels(const Tile<const float, kPixels>& pixels, int64_t channels, float* factors,
                       int64_t pitch) {
-  HWY_DYNAMIC_DISPATCH(from_pixels)(pixels, channels, factors, pitch);
+  return HWY_DYNAMIC_DISPATCH(from_pixels)(pixels, channels, factors, pitch);
 }
 
 bool transform_products(const float* products, int64_t pitch, int64_t channels,

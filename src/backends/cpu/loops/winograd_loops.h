@@ -23,8 +23,9 @@ inline constexpr float kFar = 1.5F;
 template <class T, int kSide>
 using Tile = std::array<T*, size_t{kSide} * kSide>;
 
-/// Writes the channels of factor `i` to `factors + i * pitch`.
-void transform_pixels(const Tile<const float, kPixels>& pixels, int64_t channels, float* factors,
+/// Writes the channels of factor `i` to `factors + i * pitch`. Gives whether the pixels are of
+/// like magnitude, so that the rounding of one does not drown another.
+bool transform_pixels(const Tile<const float, kPixels>& pixels, int64_t channels, float* factors,
                       int64_t pitch);
 /// The reverse, from the products. Gives whether all the results are finite.
 bool transform_products(const float* products, int64_t pitch, int64_t channels,

@@ -21,6 +21,10 @@ Candidates joined(Candidates first, const Candidates& second) {
   return first;
 }
 
+Expr bytes_of(const Buffer& buffer) {
+  return buffer.elements * static_cast<int64_t>(byte_size(buffer.dtype));
+}
+
 struct Enumerator {
   const Problem& problem;
   const Gpu& gpu;
@@ -54,24 +58,37 @@ struct Enumerator {
     return generated(kind, form, tilings(form, gpu, typical), generate_product);
   }
 
-  /// Kernels that run in order, and pass values through `scratch`.
-  Candidate in_passes(std::string name, std::vector<Kernel> kernels, const Buffer& scratch) const {
-    return {std::move(name), [=, &problem = problem, typical = typical](Toolkit& toolkit) {
-              Tactic tactic{{}, scratch.elements * static_cast<int64_t>(byte_size(scratch.dtype))};
-              for (const Kernel& part : kernels) {
-                tactic.calls.push_back(compile_loops(toolkit, part, problem, scratch, typical));
-              }
-              return tactic;
-            }};
-  }
-
   Candidates in_two_passes(const Kernel& kernel) const {
     const int64_t chunks = reduction_chunks(kernel, gpu, typical);
     const auto split =
         chunks > 1 ? split_reduction(kernel, chunks, problem.scratch()) : std::nullopt;
     if (!split) return {};
-    return {in_passes(text("tenon in {} chunks", chunks), split->kernels,
-                      {.dtype = split->scratch_type, .elements = split->scratch_elements})};
+    const auto build = [split = *split, &problem = problem, typical = typical](Toolkit& toolkit) {
+      const Buffer scratch{.dtype = split.scratch_type, .elements = split.scratch_elements};
+      Tactic tactic{{}, bytes_of(scratch)};
+      for (const Kernel& part : split.kernels) {
+        tactic.calls.push_back(compile_loops(toolkit, part, problem, scratch, typical));
+      }
+      return tactic;
+    };
+    return {{text("tenon in {} chunks", chunks), build}};
+  }
+
+  /// A lookup costs the same for any number of lanes, so more than a vector's worth may pay.
+  Candidates after_turning(const TurnedTable& turned) const {
+    std::vector<LoopSchedule> schedules{loop_schedules(turned.gathering, gpu, typical).front()};
+    const int lanes = lanes_dividing(turned.gathering.parallel.back().extent, 8);
+    if (lanes > schedules.front().lanes) schedules.push_back({.lanes = lanes});
+    Candidates candidates;
+    for (const LoopSchedule& schedule : schedules) {
+      const auto build = [=, &problem = problem, typical = typical](Toolkit& toolkit) {
+        return Tactic{{compile_loops(toolkit, turned.turning, problem, turned.scratch, typical),
+                       compile_loops(toolkit, turned.gathering, problem, turned.scratch, schedule)},
+                      bytes_of(turned.scratch)};
+      };
+      candidates.push_back({text("tenon, turning the table, {} lanes", schedule.lanes), build});
+    }
+    return candidates;
   }
 
   /// Only where threads are left for every multiprocessor.
@@ -96,14 +113,14 @@ struct Enumerator {
   }
 
   Candidates operator()(const Kernel& kernel) const {
-    // The tuner's indices are all 0, so it could not tell what turning gains.
+    Candidates plain =
+        generated(kind_of(kernel), kernel, loop_schedules(kernel, gpu, typical), generate_loops);
     if (const auto turned =
             with_turned_table(kernel, problem.buffers, problem.scratch(), typical)) {
-      return {in_passes("tenon, turning the table", {turned->turning, turned->gathering},
-                        turned->scratch)};
+      // The tuner's indices are all 0, so it could not tell what turning gains.
+      for (Candidate& candidate : plain) candidate.is_last_resort = true;
+      return joined(after_turning(*turned), plain);
     }
-    const Candidates plain =
-        generated(kind_of(kernel), kernel, loop_schedules(kernel, gpu, typical), generate_loops);
     return joined(joined(in_two_passes(kernel), plain), sharing_windows(kernel));
   }
 

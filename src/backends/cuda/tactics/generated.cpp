@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "backends/cuda/codegen/loops.h"
 #include "backends/cuda/tactics/encode_map.h"
 
 namespace tenon::cuda {
@@ -119,12 +118,18 @@ std::shared_ptr<const Call> compile_call(Toolkit& toolkit, Source source, std::s
 
 std::shared_ptr<const Call> compile_loops(Toolkit& toolkit, const Kernel& kernel,
                                           const Problem& problem, const Buffer& scratch,
-                                          const Bindings& typical) {
+                                          const LoopSchedule& schedule) {
   std::vector<Buffer> buffers = problem.buffers;
   buffers.push_back(scratch);
-  const LoopSchedule schedule = loop_schedules(kernel, toolkit.gpu(), typical).front();
   return compile_call(toolkit, generate_loops(kernel, buffers, schedule), kind_of(kernel),
                       to_string(schedule));
+}
+
+std::shared_ptr<const Call> compile_loops(Toolkit& toolkit, const Kernel& kernel,
+                                          const Problem& problem, const Buffer& scratch,
+                                          const Bindings& typical) {
+  return compile_loops(toolkit, kernel, problem, scratch,
+                       loop_schedules(kernel, toolkit.gpu(), typical).front());
 }
 
 const char* kind_of(const Kernel& kernel) {

@@ -1,7 +1,7 @@
 // Calls to Tenon's own kernels.
 #pragma once
 
-#include "backends/cuda/codegen/source.h"
+#include "backends/cuda/codegen/loops.h"
 #include "backends/cuda/tactics/tactic.h"
 
 namespace tenon::cuda {
@@ -14,6 +14,9 @@ std::shared_ptr<const Call> compile_call(Toolkit& toolkit, Source source, std::s
 std::shared_ptr<const Call> compile_loops(Toolkit& toolkit, const Kernel& kernel,
                                           const Problem& problem, const Buffer& scratch,
                                           const Bindings& typical);
+std::shared_ptr<const Call> compile_loops(Toolkit& toolkit, const Kernel& kernel,
+                                          const Problem& problem, const Buffer& scratch,
+                                          const LoopSchedule& schedule);
 
 /// The kind of step that `kernel` is.
 const char* kind_of(const Kernel& kernel);

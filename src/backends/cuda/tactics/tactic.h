@@ -82,6 +82,8 @@ struct Candidate {
   std::string name;
   /// Compiles. Gives nothing if a library turns out to have no such algorithm.
   std::function<std::optional<Tactic>(Toolkit&)> build;
+  /// Whether it is only for when the others need too much workspace.
+  bool is_last_resort = false;
 };
 
 using Candidates = std::vector<Candidate>;
