@@ -1,7 +1,6 @@
 #include "tensorrt/libraries.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <charconv>

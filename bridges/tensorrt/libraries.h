@@ -1,9 +1,9 @@
 // Asks the loader about the libraries that it has loaded.
 #pragma once
 
-#include <vector>
+#include <link.h>
 
-struct link_map;
+#include <vector>
 
 namespace trt_bridge {
 

@@ -132,7 +132,8 @@ struct Binder {
     if (!form && on_gpu) form = negotiate(definition, current, types, TENON_CPU);
     if (!form && !on_gpu && negotiate(definition, current, types, TENON_CUDA)) {
       throw Error(text("none of its kernels for the CPU takes ({})", join(types)),
-                  "use --device cuda, for which it has one; or add a CPU kernel, or a formula");
+                  "use --device cuda, for which it has one, and verify that with --golden; or add "
+                  "a CPU kernel, or a formula");
     }
     if (!form) fail_unsupported(types, on_gpu ? "" : " for the CPU");
     if (on_gpu && form->device == TENON_CPU) {
@@ -152,9 +153,11 @@ struct Binder {
     }
     if (definition->entry.save != nullptr &&
         std::ranges::count(current.settings, kSavedState, &Setting::name) == 0) {
-      const Setting state = KernelCall(current, *form, {}).save(states.opt_sizes, [&](auto what) {
-        reporter.warning(text("{} ({}): {}", describe(emit.origins), qualified_name(node), what));
-      });
+      const Setting state =
+          KernelCall(current, *form, {}).save(states.opt_sizes, [&](const auto& what) {
+            reporter.warning(
+                text("{} ({}): {}", describe(emit.origins), qualified_name(node), what));
+          });
       current.settings.push_back(states.by_instance[node.instance] = state);
     }
     return call_kernels(emit, current, *form, operands);

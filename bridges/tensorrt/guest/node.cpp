@@ -13,8 +13,8 @@ using namespace nvinfer1::bridge;
 
 template <class From, class To>
 tenon::NodeAttribute numbers_of(const PluginField& field, int32_t kind) {
-  const auto* first = static_cast<const From*>(field.data);
-  std::vector<To> values(first, first + data_of(field).size() / sizeof(From));
+  const std::span given(static_cast<const From*>(field.data), data_of(field).size() / sizeof(From));
+  std::vector<To> values(given.begin(), given.end());
   const bool is_list = kind == TENON_ATTRIBUTE_INTS || kind == TENON_ATTRIBUTE_FLOATS;
   if (is_list || values.size() != 1) return {field.name, std::move(values)};
   return {field.name, values.front()};

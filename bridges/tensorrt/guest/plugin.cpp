@@ -82,12 +82,12 @@ class Plugin : public IPluginV3, IPluginV3OneCore, IPluginV3OneBuild, IPluginV3O
   }
 
   IPluginV3* clone() noexcept override {
-    Plugin* copy = nullptr;
-    attempt([&] {
-      copy = new Plugin(node_, version_, configured_);
+    std::unique_ptr<Plugin> copy;
+    const int32_t status = attempt([&] {
+      copy = std::make_unique<Plugin>(node_, version_, configured_);
       copy->told_ = told_;
     });
-    return copy;
+    return status == 0 ? copy.release() : nullptr;
   }
 
  private:

@@ -79,10 +79,11 @@ class Registry : public IPluginRegistry {
   IPluginCreatorInterface* const* getAllCreators(int32_t* count) const noexcept override {
     return list<IPluginCreatorInterface>(count);
   }
-  // NOLINTNEXTLINE(*-use-override, *-identifier-naming): the earliest headers of 10 lack it.
-  IPluginCreatorInterface* const* getAllCreatorsRecursive(int32_t* count) noexcept {
+#if NV_TENSORRT_VERSION >= 101000
+  IPluginCreatorInterface* const* getAllCreatorsRecursive(int32_t* count) noexcept override {
     return getAllCreators(count);
   }
+#endif
 
   IPluginCreatorInterface* getCreator(const char* name, const char* version,
                                       const char* space) noexcept override {
