@@ -166,7 +166,7 @@ def test_ctrl_c_stops_a_build(monkeypatch):
             tenon.build(parse(PLUGGED), plugins=[interrupt])
     finally:
         signal.signal(signal.SIGINT, before)
-    assert outcomes == ["tenon_builder_build was cancelled"]
+    assert outcomes == ["tenon_builder_build_and_clear was cancelled"]
 
 
 def test_calibrates_from_a_generator_as_the_command_does_from_files(command, tmp_path):
