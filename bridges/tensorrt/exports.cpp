@@ -26,8 +26,10 @@ struct RegistryFront {
   static constexpr size_t kSlots = 19;
 
   /// 8 to 11 register and find creators in 11. 12 and 13 do so in 10, while the library loads; in
-  /// 11 they share resources, which plugins do later.
+  /// 11 they share resources, which plugins do later. 3 and 4 are 10's destructors, which no
+  /// library calls.
   int major_that_calls(size_t slot) const {
+    if (slot == 3 || slot == 4) return 11;
     return slot >= 8 && slot <= (is_loaded ? 13 : 11) ? 11 : 10;
   }
 

@@ -85,6 +85,8 @@ struct IoExt : Extended<IoExt, IPluginV2IOExt> {
 
 /// The way of TensorRT's own library of plugins.
 extern "C" bool initLibNvInferPlugins(void* /*logger*/, const char* space) {
+  // In TensorRT 11 this has the slot of 10's destructor.
+  if (getPluginRegistry()->getErrorRecorder() != nullptr) return false;
   int32_t count = 0;
   const auto* creators = list_creators<CreatorV2<Plain>, CreatorV2<Ext>, CreatorV2<IoExt>>(count);
   for (int32_t i = 0; i < count; ++i) getPluginRegistry()->registerCreator(*creators[i], space);
