@@ -58,6 +58,38 @@ def test_halves_are_widened_for_a_plugin_that_takes_none(runs, tensorrt):
     assert [step["precision"] for step in plugin_steps(runs)] == ["fp32"]
 
 
+def test_a_plugin_that_never_looks_at_formats_gets_the_linear_one(runs, tensorrt):
+    """Between convolutions, Tenon asks for channels last first."""
+    graph = """(float[2, 8, 4, 4] x, float[8, 8, 3, 3] w) => (y) {
+      convolved = Conv <pads = [1, 1, 1, 1]> (x, w)
+      between = Careless(convolved)
+      y = Conv(between, w)
+    }"""
+    assert "it gets type 0 in format 0." in runs.build(graph, tensorrt("kinds"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wanted", "given"),
+    [
+        ("float", "float", 8, "type 0 in format 8 type 0 in format 8"),
+        ("float", "int32", 8, "type 0 in format 8 type 3 in format 0"),
+        ("float16", "float16", 8, "type 0 in format 8 type 0 in format 8"),
+        ("float16", "float16", 11, "type 1 in format 11 type 1 in format 2"),
+    ],
+)
+def test_a_format_is_offered_only_for_its_types(runs, tensorrt, first, second, wanted, given):
+    """kHWC8 is 2, kHWC is 8 and kHWC16 is 11."""
+    graph = f"""({first}[2, 16, 4, 4] a, {second}[2, 16, 4, 4] b) => (y) {{
+      y = Careless <first = {wanted}> (a, b)
+    }}"""
+    assert f"it gets {given}." in runs.build(graph, tensorrt("kinds"))
+
+
+def test_int8_is_warned_of(runs, tensorrt):
+    messages = runs.build("(int8[2, 3] x) => (y) { y = Careless(x) }", tensorrt("kinds"))
+    assert "its int8 tensors are described with a scale of 1" in messages
+
+
 def test_list_shows_names_and_fields(tenon, tensorrt):
     listed = tenon.json("plugin", "list", tensorrt("registered"))["operators"]
     assert [(entry["name"], entry["attributes"]) for entry in listed] == [

@@ -140,7 +140,11 @@ std::pair<Tensors, Choices> tensors_of(const Inputs& inputs, const Call& call) {
 
 bool supports(const Creator& creator, const Call& call) {
   auto [tensors, choices] = tensors_of(Inputs(creator, call), call);
-  return choose_formats(*create(creator, call), choices, tensors);
+  const std::unique_ptr<Plugin> plugin = create(creator, call);
+  // One that takes both may never have looked at the format, and its kernel then assumes this one.
+  const Choices linear(choices.size(), {TensorFormat::kLINEAR});
+  if (choices != linear && choose_formats(*plugin, linear, tensors)) return false;
+  return choose_formats(*plugin, choices, tensors);
 }
 
 Tensors negotiated(Plugin& plugin, const Inputs& inputs, const Call& call) {
@@ -153,7 +157,14 @@ std::string save(const Creator& creator, const Call& call) {
   const std::unique_ptr<Plugin> plugin = create(creator, call);
   if (const auto saved = call.saved()) return plugin->resave(*saved);
   warn_of_fields(creator, call);
-  return plugin->save(negotiated(*plugin, Inputs(creator, call), call));
+  const Tensors tensors = negotiated(*plugin, Inputs(creator, call), call);
+  const std::span all(tensors.plain_inputs(), tensors.count());
+  if (std::ranges::count(all, DataType::kINT8, &PluginTensorDesc::type) != 0) {
+    call.warn(
+        "its int8 tensors are described with a scale of 1: if the plugin reads that, give it "
+        "floats instead");
+  }
+  return plugin->save(tensors);
 }
 
 class Allocator : public IGpuAllocator {

@@ -61,12 +61,16 @@ std::vector<TensorFormat> formats_of(const PluginTensorDesc& tensor, TenonLayout
   if (layout == TENON_ROW_MAJOR) return {TensorFormat::kLINEAR};
   const int32_t rank = tensor.dims.nbDims;
   if (rank != 4 && rank != 5) return {};
-  std::vector formats{rank == 4 ? TensorFormat::kHWC : TensorFormat::kDHWC};
+  if (tensor.type == DataType::kFLOAT || (tensor.type == DataType::kUINT8 && rank == 4)) {
+    return {rank == 4 ? TensorFormat::kHWC : TensorFormat::kDHWC};
+  }
   // The others pad the channels, so they serve where those need no padding.
   const int64_t channels = tensor.dims.d[1];
-  if (channels <= 0 || bridge::element_type(tensor.type).bytes != 2) return formats;
-  if (channels % 8 == 0) formats.push_back(rank == 4 ? TensorFormat::kHWC8 : TensorFormat::kDHWC8);
-  if (channels % 16 == 0 && rank == 4) formats.push_back(TensorFormat::kHWC16);
+  if (channels <= 0 || channels % 8 != 0 || bridge::element_type(tensor.type).bytes != 2) return {};
+  std::vector formats{rank == 4 ? TensorFormat::kHWC8 : TensorFormat::kDHWC8};
+  if (channels % 16 == 0 && rank == 4 && tensor.type == DataType::kHALF) {
+    formats.push_back(TensorFormat::kHWC16);
+  }
   return formats;
 }
 

@@ -42,7 +42,8 @@ DynamicPluginTensorDesc describe(TenonType type, const tenon::Integers& shape);
 /// size itself if that is known.
 DynamicPluginTensorDesc describe(const tenon::Buffer& buffer);
 
-/// Those in which its bytes lie just as in `layout`.
+/// Those in which its bytes lie just as in `layout`, and that TensorRT has for its type: a plugin
+/// need not refuse the others.
 std::vector<TensorFormat> formats_of(const PluginTensorDesc& tensor, TenonLayout layout);
 
 }  // namespace nvinfer1::host

@@ -146,6 +146,34 @@ struct Numbered : DynamicV2<Numbered, char> {
   }
 };
 
+/// Takes any type in any format, unless `first` names that of its first input. Logs what it gets.
+struct Careless : DynamicV2<Careless, int32_t> {
+  static constexpr const char* kName = "Careless";
+  static std::vector<PluginField> fields() {
+    return {{"first", nullptr, PluginFieldType::kINT32, 1}};
+  }
+
+  explicit Careless(const PluginFieldCollection& given) { state = field_or(given, "first", -1); }
+
+  bool supportsFormatCombination(int32_t position, const PluginTensorDesc* tensors, int32_t,
+                                 int32_t) noexcept override {
+    return position != 0 || state < 0 || tensors[0].format == static_cast<TensorFormat>(state);
+  }
+  void configurePlugin(const DynamicPluginTensorDesc* in, int32_t count,
+                       const DynamicPluginTensorDesc*, int32_t) noexcept override {
+    std::string line = "it gets";
+    for (int32_t i = 0; i < count; ++i) {
+      line += " type " + std::to_string(static_cast<int>(in[i].desc.type)) + " in format " +
+              std::to_string(static_cast<int>(in[i].desc.format));
+    }
+    report(line + ".");
+  }
+  int32_t enqueue(const PluginTensorDesc*, const PluginTensorDesc*, const void* const*,
+                  void* const*, void*, cudaStream_t) noexcept override {
+    return 1;
+  }
+};
+
 /// The positive elements, and a size tensor that counts them.
 struct Positives : BaseV3<Positives> {
   static constexpr const char* kName = "Positives";
@@ -251,5 +279,5 @@ extern "C" IPluginCreatorInterface* const* getCreators(int32_t& count) {
   return list_creators<CreatorV3<Reports>, CreatorV2<Columns>, CreatorV2<Arithmetic>,
                        CreatorV2<Numbered>, CreatorV3<Positives>, CreatorV3<Cycle>,
                        CreatorV3<Times<1>>, CreatorV3<Times<2>>, CreatorV3<Times<3>>,
-                       CreatorV3<Times<4>>>(count);
+                       CreatorV3<Times<4>>, CreatorV2<Careless>>(count);
 }
