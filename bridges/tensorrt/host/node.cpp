@@ -211,11 +211,19 @@ class Runner : public trt_bridge::Runner {
     frame.inputs.resize(frame.inputs.size() + kSpareEntries);
     frame.outputs.resize(frame.outputs.size() + kSpareEntries);
     resources_.handles.set_stream(frame.stream);
+    wait_for_default_stream();
     plugin_->enqueue(*current_, frame);
+    wait_for_default_stream();
     if (call.counts() != nullptr) copy_counts(call);
   }
 
  private:
+  /// The run's stream does not, and plugins use it: a cudaMemcpy or cudaMemset of their weights may
+  /// return before it is done.
+  static void wait_for_default_stream() {
+    check_cuda(cudaStreamSynchronize(cudaStreamLegacy), "waiting for the default stream");
+  }
+
   /// The counts are int64 and start as 0, so an int32 can go into the lower half.
   void copy_counts(const Call& call) {
     if (size_tensors_.empty()) size_tensors_ = find_size_tensors(call);
