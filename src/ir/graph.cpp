@@ -64,6 +64,12 @@ Value Graph::add(Operator operation, Values inputs, Origins origins) {
     operands.push_back(type(input));
   }
   Inferred inferred = infer(operation, operands);
+  constexpr size_t kMostAxes = 64;
+  if (inferred.type.shape.size() > kMostAxes) {
+    throw Error(
+        text("a tensor has {} axes, and the limit is {}", inferred.type.shape.size(), kMostAxes),
+        "merge neighbouring axes");
+  }
   for (Check& check : inferred.checks) {
     check.origins = origins;
     require(std::move(check));

@@ -19,8 +19,6 @@
 namespace tenon::importer {
 namespace {
 
-constexpr size_t kDeepestCall = 64;
-
 /// The tensors of one graph or function, and how its nodes are to be read.
 struct Scope {
   const Opsets* opsets = nullptr;
@@ -537,6 +535,7 @@ std::pair<size_t, size_t> faults_of(const Translation& translation, const Model&
 }  // namespace
 
 Translation translate(const Model& model, const ImportOptions& options) {
+  check_expansion(model);
   constexpr size_t kMostTrials = 32;
   Names reversed;
   Translation best = Translator(model, options, reversed).run();

@@ -112,3 +112,36 @@ def test_typed_fields_and_sparse_tensors_hold_their_values(tenon, tmp_path):
     got = np.load(tmp_path / "out.npz")
     for name, array in want.items():
         np.testing.assert_array_equal(got[name], array, strict=True)
+
+
+HEADER = '<ir_version: 9, opset_import: ["" : 18, "f" : 1]>'
+
+
+def test_text_as_windows_saves_it(tenon, tmp_path):
+    text = f"\ufeff\n{HEADER}\n\nm (float[2] x) => (float[2] y) {{\n y = Neg(x)\n}}\n"
+    (model := tmp_path / "模 型.onnxtxt").write_text(text, encoding="utf-8", newline="\r\n")
+    np.save(given := tmp_path / "x.npy", np.array([1, -2], np.float32))
+    tenon("run", model, "--inputs", given, "--save-outputs", tmp_path / "y.npz")
+    assert np.load(tmp_path / "y.npz")["y"].tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize(("levels", "status"), [(6, 0), (40, 2)])
+def test_calls_that_multiply_are_limited(tenon, tmp_path, levels, status):
+    start = '<domain: "f", opset_import: ["" : 18, "f" : 1]>'
+    functions = [
+        f"{start} g{i} (a) => (b) {{ t = f.g{i + 1}(a) b = f.g{i + 1}(t) }}" for i in range(levels)
+    ]
+    functions.append(f"{start} g{levels} (a) => (b) {{ b = Tanh(a) }}")
+    text = f"{HEADER} m (float[1] x) => (float[1] y) {{ y = f.g0(x) }} {' '.join(functions)}"
+    (model := tmp_path / "model.onnxtxt").write_text(text)
+    said = tenon("build", model, "-o", tmp_path / "model.tenon", status=status).stderr
+    assert ("the limit is 10000000" in said) == (status == 2)
+
+
+@pytest.mark.parametrize(("rank", "status"), [(64, 0), (65, 2)])
+def test_the_rank_is_limited(tenon, tmp_path, rank, status):
+    shape = ",".join(["1"] * rank)
+    text = f"{HEADER} m (float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}"
+    (model := tmp_path / "model.onnxtxt").write_text(text)
+    said = tenon("run", model, status=status).stderr
+    assert ("65 axes, and the limit is 64" in said) == (status == 2)
