@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -19,3 +20,5 @@ async def install(folder: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1], sys.argv[2:]))
+    # The library's threads can crash the interpreter as it shuts down.
+    os._exit(0)
