@@ -43,3 +43,5 @@ dependencies:
   - pip
   - pip:
       - polygraphy==0.49.26
+      - ray[serve,data]==2.61.0
+      - tritonclient[http]==2.76.0

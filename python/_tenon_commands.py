@@ -1,6 +1,7 @@
-"""The wheel's commands. This lies outside the package, so that they start without importing it."""
+"""The wheel's commands. This lies outside the package, so that the native ones do not import it."""
 
 import os
+import runpy
 import signal
 import sys
 from pathlib import Path
@@ -19,3 +20,10 @@ def tenon() -> NoReturn:
 
 def tenon_exec() -> NoReturn:
     _become("tenon-exec")
+
+
+def tenon_serve() -> None:
+    try:
+        runpy.run_module("tenon.serve", run_name="__main__")
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: {error}")

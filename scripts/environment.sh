@@ -75,7 +75,7 @@ update_environment() {
   touch "$marker"
   mapfile -t packages < <(conda_packages)
   install_packages "${packages[@]}" >&2
-  pypi_packages | xargs -r "$environment/bin/python" -m pip install --quiet --no-compile \
+  pypi_packages | xargs -r "$environment/bin/python" -m pip install --quiet \
     --root-user-action=ignore >&2
   wanted_packages >"$stamp"
   rm "$marker"

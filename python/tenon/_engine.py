@@ -70,6 +70,7 @@ class Engine:
         self.device = "cpu" if not is_gpu else "cuda" if ordinal < 0 else f"cuda:{ordinal}"
         self.inputs = tuple(_port(*port) for port in inputs)
         self.outputs = tuple(_port(*port) for port in outputs)
+        self._input_names = {port.name for port in self.inputs}
         self._idle: list[_Runner] = []
 
     @property

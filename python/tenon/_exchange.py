@@ -9,14 +9,14 @@ import numpy as np
 from . import _native
 from ._errors import refusal
 from ._libraries import ANY_LIBRARY, Library, library_of
-from ._types import as_bits
+from ._types import as_bits, name_of
 
 if TYPE_CHECKING:
     from ._engine import Engine, Port
 
 
 def _check_type(role: str, port: "Port", given: str) -> None:
-    if given != port.dtype.name:
+    if given != name_of(port.dtype):
         raise refusal(
             f'{role} "{port.name}" has type {given}, but the model has {port.dtype}',
             f"convert it to {port.dtype}",
@@ -64,10 +64,12 @@ class Exchange:
         if not isinstance(self._inputs, Mapping):
             names = ", ".join(f'"{port.name}": ...' for port in self._engine.inputs)
             raise TypeError(f"the inputs are a {type(self._inputs).__name__}\n  give {{{names}}}")
-        for name in self._inputs:
-            self._engine._handle.require_input(str(name))
         for name in self._out:
             self._engine._handle.require_output(str(name))
+        if self._inputs.keys() == self._engine._input_names:
+            return
+        for name in self._inputs:
+            self._engine._handle.require_input(str(name))
         for port in self._engine.inputs:
             if port.name not in self._inputs:
                 raise refusal(f'input "{port.name}" is missing', f"give it a tensor of type {port}")

@@ -4,6 +4,7 @@ None of them is imported here: whoever has one of its tensors has done that.
 """
 
 import contextlib
+import functools
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ._types import DTYPES, Array, DType
+from ._types import DTYPES, Array, DType, name_of
 
 # DLPack's numbers for CUDA's device memory and its managed memory.
 _ON_GPU = {2, 13}
@@ -66,7 +67,7 @@ class Torch(Library):
         return bool(tensor.is_contiguous()) and not tensor.is_neg()
 
     def dense(self, tensor: Any) -> Any:
-        return tensor.resolve_neg().contiguous()
+        return tensor if self.is_dense(tensor) else tensor.resolve_neg().contiguous()
 
     def export(self, tensor: Any, stream: int | None) -> Any:
         if stream is None or not tensor.is_cuda:
@@ -80,7 +81,11 @@ class Torch(Library):
         return bits.view(dtypes.get(name := self.type_name(tensor), name)).reshape(tensor.shape)
 
     def stream(self, gpu: int) -> int:
-        return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+        torch = sys.modules["torch"]
+        # What PyTorch's own compiler calls, at a small part of the cost.
+        if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+            return int(raw(gpu))
+        return int(torch.cuda.current_stream(gpu).cuda_stream)
 
     def on_gpu(self, gpu: int) -> AbstractContextManager[object]:
         guard: AbstractContextManager[object] = sys.modules["torch"].cuda.device(gpu)
@@ -89,7 +94,7 @@ class Torch(Library):
     def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
         torch = sys.modules["torch"]
         device = "cpu" if gpu is None else gpu
-        return torch.empty(shape, dtype=getattr(torch, dtype.name), device=device)
+        return torch.empty(shape, dtype=getattr(torch, name_of(dtype)), device=device)
 
 
 class CuPy(Library):
@@ -98,6 +103,9 @@ class CuPy(Library):
 
     def is_dense(self, tensor: Any) -> bool:
         return bool(tensor.flags.c_contiguous)
+
+    def type_name(self, tensor: Any) -> str:
+        return name_of(tensor.dtype)
 
     def dense(self, tensor: Any) -> Any:
         return tensor if self.is_dense(tensor) else tensor.copy(order="C")
@@ -120,14 +128,21 @@ _KNOWN = (("torch", "Tensor", Torch()), ("cupy", "ndarray", CuPy()))
 ANY_LIBRARY = Library()
 
 
-def library_of(value: object) -> Library | None:
-    """None for NumPy's own, and for what is no tensor at all."""
-    if isinstance(value, np.ndarray | np.generic):
+@functools.lru_cache
+def _library_of_type(kind: type) -> Library | None:
+    if issubclass(kind, np.ndarray | np.generic):
         return None
     for module, name, library in _KNOWN:
-        if isinstance(value, getattr(sys.modules.get(module), name, ())):
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return library
-    return ANY_LIBRARY if hasattr(value, "__dlpack__") else None
+    return ANY_LIBRARY
+
+
+def library_of(value: object) -> Library | None:
+    """None for NumPy's own, and for what is no tensor at all."""
+    library = _library_of_type(type(value))  # type: ignore[arg-type]
+    is_foreign = library is ANY_LIBRARY
+    return None if is_foreign and not hasattr(value, "__dlpack__") else library
 
 
 def on_host(value: object) -> Array:

@@ -1,5 +1,6 @@
 """Element types by their numbers in ONNX, and host tensors as the extension passes them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -49,6 +50,12 @@ def code_of(dtype: DTypeLike, owner: str) -> int:
     if (code := _CODES.get(np.dtype(dtype))) is None:
         raise refusal(f"{owner} has type {np.dtype(dtype)}", "convert it to a numeric type of ONNX")
     return code
+
+
+@functools.cache
+def name_of(dtype: DType) -> str:
+    """NumPy takes microseconds to work it out."""
+    return dtype.name
 
 
 def is_extended(dtype: DType) -> bool:

@@ -109,6 +109,7 @@ def test_shares_a_process_with_another_copy_of_its_own_libraries(installed):
 def test_has_the_commands_and_the_stubs_and_loads_nothing_from_the_build(installed):
     assert json.loads(installed("tenon", "doctor", "--json"))["cpu"]["works"]
     assert "--onnx" in installed("tenon-exec", "--help")
+    assert "install tenon-infer[serve]" in installed("sh", "-c", "! tenon-serve m.tenon 2>&1")
     package = Path(installed("python", "-m", "tenon", "--prefix"))
     assert {"py.typed", "_native.pyi", "licenses"} <= {path.name for path in package.iterdir()}
     maps = installed("python", "-c", "import tenon; print(open('/proc/self/maps').read())")

@@ -1,0 +1,88 @@
+"""Serves engines over HTTP in the Open Inference Protocol, until it is interrupted."""
+
+import argparse
+import contextlib
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from .._errors import Error, InputError, refusal
+from ._cluster import Share, start
+from ._deployment import deploy
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tenon-serve", description=__doc__)
+    add = parser.add_argument
+    add("engines", nargs="+", metavar="[NAME=]ENGINE", help="by default named after its file")
+    add("--address", help="of a Ray cluster to join (default: start one on loopback)")
+    add("--host", help="to listen on (default: 127.0.0.1)")
+    add("--port", type=int, help="to listen on (default: 8000)")
+    add("--metrics-port", type=int, help="for Prometheus, unless a cluster is joined")
+    add("--plugin", action="append", default=[], dest="plugins", metavar="LIB", help="repeatable")
+    add("--trust-embedded", action="store_true", help="run the libraries that an engine carries")
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    add("--replicas", type=int, help="of each engine (default: as many as there is room for)")
+    add("--threads", type=int, default=1, help="CPUs for each replica (default: 1)")
+    add("--gpus", type=float, help="the fraction of a GPU for each replica (default: 1)")
+    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
+    add("--max-batch", type=int, metavar="ROWS", help="join requests, if rows are independent")
+    add(
+        "--batch-wait",
+        type=float,
+        metavar="SECONDS",
+        help="for a batch to fill (default: 0.002)",
+        **unset,
+    )
+    add("--max-queue", type=int, help="requests that a replica may hold (default: 256)", **unset)
+    add("--max-request-bytes", type=int, metavar="BYTES", help="(default: 64 MiB)", **unset)
+    return parser
+
+
+def _named(words: list[str]) -> dict[str, Path]:
+    engines = {}
+    for word in words:
+        name, _, file = ("", "", word) if Path(word).exists() else word.rpartition("=")
+        if not Path(file).is_file():
+            raise refusal(f'there is no engine "{file}"', "check the path")
+        if (name := name or Path(file).stem) in engines:
+            raise refusal(f'two engines are named "{name}"', "write NAME=ENGINE")
+        engines[name] = Path(file)
+    return engines
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    options = dict(vars(arguments))
+    engines = _named(options.pop("engines"))
+    with contextlib.ExitStack() as cleanup:
+        start(options.pop("address"), metrics_port=options.pop("metrics_port"))
+        cleanup.callback(ray.shutdown)
+        for ending in (signal.SIGINT, signal.SIGTERM):  # Ray has just set a handler of its own.
+            signal.signal(ending, signal.default_int_handler)
+        share = Share.of(arguments.device, arguments.threads, arguments.gpus)
+        options["replicas"] = share.count(arguments.replicas, len(engines))
+        for name, file in engines.items():
+            service = deploy(file, name, **options)
+            cleanup.callback(service.stop)
+            place = f"http://{service.address}/v2/models/{name}"
+            print(f"serving {place} (replicas: {service.replicas} on {service.device})", flush=True)
+        print("metrics at", *(f"http://{it}/metrics" for it in service.metrics), flush=True)
+        while True:
+            signal.pause()
+
+
+def main() -> int:
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            _serve(_parser().parse_args())
+    except Error as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 3
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
