@@ -4,6 +4,7 @@ project(tenon VERSION 0.1.0 LANGUAGES C CXX)
 option(TENON_TESTS "Build the tests" ON)
 option(TENON_PYTHON "Build the Python module where nanobind is found" ON)
 option(TENON_CUDA "Build the CUDA backend where a toolkit is found" ON)
+set(TENON_SANITIZE "" CACHE STRING "address or thread; it takes clang")
 
 include(cmake/settings.cmake)
 include(cmake/modules.cmake)

@@ -36,6 +36,7 @@ dependencies:
   # Linters
   - clang-tools=22
   - clang-22
+  - llvm-tools-22  # names the frames in sanitizers' reports
   - ruff
   - mypy
   - biome=2

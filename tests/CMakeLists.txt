@@ -2,6 +2,10 @@
 
 find_package(GTest REQUIRED)
 
+if(TENON_FUZZ)
+  add_compile_options(-fno-sanitize=fuzzer-no-link)
+endif()
+
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
 list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)

@@ -53,6 +53,7 @@ void Runner::run(const Placement& placement) {
     state_->device.queue->upload(reserve(count), &runs_, sizeof runs_);
   }
   ++runs_;
+  if (parts_.empty() && state_->checkpoint) state_->checkpoint();  // A Loop may repeat nothing.
   for (size_t i = 0; i < parts_.size(); ++i) {
     const Script::Part& part = script_->parts[i];
     if (state_->checkpoint) state_->checkpoint();

@@ -38,8 +38,26 @@ Archive open_archive(const std::string& path, int flags, decltype(&fail_to_read)
   return archive;
 }
 
-/// Reads to the end rather than trusting the stated size; that is also when the CRC is checked.
-std::string read_member(zip_t* archive, zip_uint64_t index, const std::string& path) {
+/// A small archive can unpack to any size, so its table is held to a limit, and it to its table.
+std::vector<zip_uint64_t> stated_sizes(zip_t* archive, const std::string& path) {
+  constexpr zip_uint64_t kMostBytes = zip_uint64_t{64} << 30;
+  std::vector<zip_uint64_t> sizes;
+  zip_uint64_t left = kMostBytes;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
+    zip_stat_t member;
+    if (zip_stat_index(archive, index, 0, &member) != 0) fail_to_read(path, zip_strerror(archive));
+    if (member.size > left) {
+      throw Error(text("\"{}\" unpacks to more than the limit of {} GiB", path, kMostBytes >> 30),
+                  "split it into several files");
+    }
+    left -= sizes.emplace_back(member.size);
+  }
+  return sizes;
+}
+
+/// Reads to the end, which is when the CRC is checked.
+std::string read_member(zip_t* archive, zip_uint64_t index, zip_uint64_t stated_size,
+                        const std::string& path) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
       zip_fopen_index(archive, index, 0), zip_fclose);
   if (!member) fail_to_read(path, zip_strerror(archive));
@@ -48,6 +66,7 @@ std::string read_member(zip_t* archive, zip_uint64_t index, const std::string& p
   while (const zip_int64_t count = zip_fread(member.get(), chunk.data(), chunk.size())) {
     if (count < 0) fail_to_read(path, zip_file_strerror(member.get()));
     bytes.append(chunk.data(), count);
+    if (bytes.size() > stated_size) fail_to_read(path, "an array is larger than its table says");
   }
   return bytes;
 }
@@ -73,12 +92,13 @@ std::vector<NamedTensor> read_npz(const std::string& path) {
   if (MappedFile(path, "tensor file").contents().empty()) fail_to_read(path, "it is empty");
   const Archive archive = open_archive(path, ZIP_RDONLY, fail_to_read);
   std::vector<NamedTensor> tensors;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+  const std::vector<zip_uint64_t> sizes = stated_sizes(archive.get(), path);
+  for (size_t index = 0; index < sizes.size(); ++index) {
     const char* member = zip_get_name(archive.get(), index, 0);
     if (member == nullptr) fail_to_read(path, zip_strerror(archive.get()));
     std::string_view name = member;
     if (name.ends_with(kMemberSuffix)) name.remove_suffix(kMemberSuffix.size());
-    const std::string bytes = read_member(archive.get(), index, path);
+    const std::string bytes = read_member(archive.get(), index, sizes[index], path);
     try {
       tensors.push_back({std::string(name), decode_npy(bytes)});
     } catch (const Error& error) {

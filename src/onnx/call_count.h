@@ -7,7 +7,8 @@ namespace tenon::importer {
 
 inline constexpr size_t kDeepestCall = 64;
 
-/// Throws if writing out the model's own functions would give more nodes than can be built.
+/// Throws if writing out the model's own functions would give more nodes, or deeper subgraphs,
+/// than can be built.
 void check_expansion(const Model& model);
 
 }  // namespace tenon::importer

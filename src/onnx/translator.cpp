@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <unordered_map>
 
 #include "onnx/annotations.h"
+#include "onnx/call_count.h"
 #include "onnx/findings.h"
 #include "onnx/fixable_inputs.h"
 #include "onnx/formula.h"
@@ -319,6 +321,8 @@ class Translator {
   /// Looks for more findings in the subgraphs of a node that failed.
   void survey_subgraphs(const ModelNode& node, const Scope& scope) {
     for (const Body* body : subgraphs(node)) {
+      // The nodes around it fail in turn, and would double the work at each level.
+      if (!surveyed_.emplace(body, scope.path).second) continue;
       Scope inner = scope.inner();
       inner.is_attempt = false;
       for (const Declared& input : body->inputs) inner.tensors[input.name] = guess({});
@@ -510,6 +514,7 @@ class Translator {
     return outputs;
   }
 
+  std::set<std::pair<const Body*, std::string>> surveyed_;
   const Model* model_;
   const ImportOptions* options_;
   Names reversed_choices_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/call_count.h"
 #include "onnx/formula.h"
 #include "onnx/function_operator.h"
 #include "onnx/node_importer.h"
@@ -13,11 +14,10 @@ namespace tenon::surgeon {
 namespace {
 
 using importer::Definition;
+using importer::kDeepestCall;
 using importer::ModelNode;
 using importer::Operand;
 using importer::Operands;
-
-constexpr size_t kDeepestCall = 64;
 
 AttributeValue value_of(const std::string& name, const importer::Attribute& attribute) {
   return std::visit(

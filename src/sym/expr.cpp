@@ -65,9 +65,35 @@ bool is_repeated_condition(Expr a, Expr b) { return a == b && a.range() == Range
   throw Error("a size overflows 64 bits", "check the model's shapes and the shape ranges");
 }
 
+// Every walk over an expression takes time for each atom and stack for each level. The Graph's
+// parser allows more levels, so that what was built can be read back.
+constexpr size_t kMostAtoms = 100'000;
+constexpr int kDeepest = 256;
+
+[[noreturn]] void too_involved() {
+  throw Error(text("the expression for a size exceeds the limit of {} parts or {} levels",
+                   kMostAtoms, kDeepest),
+              "fix some of the dynamic axes that it depends on");
+}
+
+size_t atoms_of(Expr e) { return e.is_constant() ? 0 : ExprAccess::node(e).atoms; }
+
+void measure(Node& node) {
+  const auto count = [&](Expr part) {
+    node.atoms += atoms_of(part);
+    if (!part.is_constant()) node.depth = std::max(node.depth, ExprAccess::node(part).depth);
+  };
+  for (const Term& term : node.terms) std::ranges::for_each(term.factors, count);
+  if (node.kind != Kind::Index) count(node.left);
+  count(node.right);
+  if (node.kind != Kind::Sum) ++node.atoms, ++node.depth;
+  if (node.atoms > kMostAtoms || node.depth > kDeepest) too_involved();
+}
+
 }  // namespace
 
 Expr ExprAccess::intern(Node node) {
+  measure(node);
   node.hash = hash_of(node);
   node.has_index = node.kind == Kind::Index || node.left.has_index() || node.right.has_index();
   for (const Term& term : node.terms) {
@@ -190,8 +216,10 @@ Expr operator*(Expr a, Expr b) {
   if (a == 1) return b;
   if (b == 1) return a;
   const std::vector<Term> others = b.terms();
+  const std::vector<Term> own = a.terms();
+  if (atoms_of(a) * others.size() + atoms_of(b) * own.size() > 16 * kMostAtoms) too_involved();
   std::vector<Term> terms;
-  for (const Term& term : a.terms()) {
+  for (const Term& term : own) {
     for (const Term& other : others) {
       Term& both = terms.emplace_back(term);
       both.coefficient = sym::checked_multiply(term.coefficient, other.coefficient);

@@ -14,6 +14,9 @@ struct Expr::Node {
   Range range;
   bool has_index = false;
   uint64_t hash = 0;
+  /// As it would be printed: its atoms, each time that they occur, and how deep they nest.
+  size_t atoms = 0;
+  int depth = 0;
 };
 
 struct ExprAccess {

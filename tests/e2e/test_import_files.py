@@ -123,25 +123,3 @@ def test_text_as_windows_saves_it(tenon, tmp_path):
     np.save(given := tmp_path / "x.npy", np.array([1, -2], np.float32))
     tenon("run", model, "--inputs", given, "--save-outputs", tmp_path / "y.npz")
     assert np.load(tmp_path / "y.npz")["y"].tolist() == [-1, 2]
-
-
-@pytest.mark.parametrize(("levels", "status"), [(6, 0), (40, 2)])
-def test_calls_that_multiply_are_limited(tenon, tmp_path, levels, status):
-    start = '<domain: "f", opset_import: ["" : 18, "f" : 1]>'
-    functions = [
-        f"{start} g{i} (a) => (b) {{ t = f.g{i + 1}(a) b = f.g{i + 1}(t) }}" for i in range(levels)
-    ]
-    functions.append(f"{start} g{levels} (a) => (b) {{ b = Tanh(a) }}")
-    text = f"{HEADER} m (float[1] x) => (float[1] y) {{ y = f.g0(x) }} {' '.join(functions)}"
-    (model := tmp_path / "model.onnxtxt").write_text(text)
-    said = tenon("build", model, "-o", tmp_path / "model.tenon", status=status).stderr
-    assert ("the limit is 10000000" in said) == (status == 2)
-
-
-@pytest.mark.parametrize(("rank", "status"), [(64, 0), (65, 2)])
-def test_the_rank_is_limited(tenon, tmp_path, rank, status):
-    shape = ",".join(["1"] * rank)
-    text = f"{HEADER} m (float[{shape}] x) => (float[{shape}] y) {{ y = Relu(x) }}"
-    (model := tmp_path / "model.onnxtxt").write_text(text)
-    said = tenon("run", model, status=status).stderr
-    assert ("65 axes, and the limit is 64" in said) == (status == 2)

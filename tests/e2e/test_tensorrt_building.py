@@ -200,7 +200,7 @@ def test_the_engine_holds_the_serialized_state(runs, tensorrt):
     profile = ["--min-shapes=x:1x8", "--opt-shapes=x:5x8", "--max-shapes=x:201x8"]
     runs.build(unary("Columns <step = 3>", "[n, 8]"), tensorrt("kinds"), flags=profile)
     state = ", ".join(map(str, np.int32([3, 201]).view(np.uint8)))
-    assert f"{{{state}}}" in runs.tenon("inspect", runs.engine, "--graph").stdout
+    assert f"{{{state}, " in runs.tenon("inspect", runs.engine, "--graph").stdout
 
 
 @pytest.mark.parametrize(

@@ -140,4 +140,13 @@ def test_check_finds_state_that_is_lost(tenon, gpu, tensorrt):
         "*::Misnames": ["serializer"],
         "*::Forgets": ["reload"],
         "*::ClonesBadly": ["reload"],
+        "*::Changes": [],
     }
+
+
+def test_state_that_was_saved_for_other_types_is_refused(runs, tensorrt, monkeypatch):
+    runs.build("(float16[2, 3] x) => (y) { y = Changes(x) }", tensorrt("mistakes"))
+    command = ("run", runs.engine, "--plugin", tensorrt("mistakes"))
+    runs.tenon(*command)
+    monkeypatch.setenv("LATER_RELEASE", "1")
+    assert "saved for other types or formats" in runs.tenon(*command, status=2).stderr

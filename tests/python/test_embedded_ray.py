@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import select
+import socket
 from unittest import mock
 
 import numpy as np
@@ -19,8 +21,16 @@ pytestmark = pytest.mark.xdist_group("ray")
 
 
 @pytest.fixture(scope="module")
-def ray():
-    with ray_settings() as settings, mock.patch.dict(os.environ, settings):
+def prometheus():
+    """Stands where Ray looks for one. It is readable once anything has connected."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def ray(prometheus):
+    host = f"http://127.0.0.1:{prometheus.getsockname()[1]}"
+    with ray_settings() as own, mock.patch.dict(os.environ, own, RAY_PROMETHEUS_HOST=host):
         import ray.data
 
         import tenon.serve
@@ -40,7 +50,7 @@ def column(rows, name):
     return np.stack([row[name] for row in sorted(rows, key=lambda row: row["id"])])
 
 
-def test_each_row_gets_its_outputs_whatever_the_engines_batch(ray, dense):
+def test_each_row_gets_its_outputs_whatever_the_engines_batch(ray, prometheus, dense):
     engine = tenon.build(dense, device="cpu", shapes={"image": (4, 4), "offset": (4, 3)})
     inputs = dense_inputs(23)
     dataset = table(ray, pixels=inputs["image"], offset=inputs["offset"])
@@ -50,6 +60,7 @@ def test_each_row_gets_its_outputs_whatever_the_engines_batch(ray, dense):
     np.testing.assert_allclose(column(rows, "scores"), wanted["y"], 1e-5, 1e-6, strict=True)
     np.testing.assert_allclose(column(rows, "sum"), wanted["sum"], 1e-5, 1e-6, strict=True)
     np.testing.assert_array_equal(column(rows, "pixels"), inputs["image"])
+    assert select.select([prometheus], [], [], 0)[0] == []
 
 
 def test_a_kernel_takes_along_a_module_that_workers_cannot_import(ray, tmp_path, monkeypatch):

@@ -153,18 +153,38 @@ Tensors negotiated(Plugin& plugin, const Inputs& inputs, const Call& call) {
   throw std::runtime_error("its supportsFormatCombination refuses formats that it took before");
 }
 
+/// Follows the plugin's own state, which may hold weights in these types and formats alone.
+std::string signature_of(const Tensors& tensors) {
+  std::string bytes;
+  for (const PluginTensorDesc& tensor : std::span(tensors.plain_inputs(), tensors.count())) {
+    bytes += {static_cast<char>(tensor.type), static_cast<char>(tensor.format)};
+  }
+  return bytes;
+}
+
+std::optional<std::string_view> saved_state(const Call& call, const Tensors& tensors) {
+  const std::optional<std::string_view> saved = call.saved();
+  if (!saved) return std::nullopt;
+  const std::string signature = signature_of(tensors);
+  if (saved->ends_with(signature)) return saved->substr(0, saved->size() - signature.size());
+  throw std::runtime_error(
+      "its state was saved for other types or formats than it takes now: build the engine again");
+}
+
 std::string save(const Creator& creator, const Call& call) {
   const std::unique_ptr<Plugin> plugin = create(creator, call);
-  if (const auto saved = call.saved()) return plugin->resave(*saved);
-  warn_of_fields(creator, call);
   const Tensors tensors = negotiated(*plugin, Inputs(creator, call), call);
+  if (const auto saved = saved_state(call, tensors)) {
+    return plugin->resave(*saved) + signature_of(tensors);
+  }
+  warn_of_fields(creator, call);
   const std::span all(tensors.plain_inputs(), tensors.count());
   if (std::ranges::count(all, DataType::kINT8, &PluginTensorDesc::type) != 0) {
     call.warn(
         "its int8 tensors are described with a scale of 1: if the plugin reads that, give it "
         "floats instead");
   }
-  return plugin->save(tensors);
+  return plugin->save(tensors) + signature_of(tensors);
 }
 
 class Allocator : public IGpuAllocator {
@@ -185,7 +205,7 @@ class Runner : public trt_bridge::Runner {
         inputs_(creator, call),
         plugin_(create(creator, call)),
         declared_(negotiated(*plugin_, inputs_, call)) {
-    plugin_->start(call.saved(), declared_, resources_);
+    plugin_->start(saved_state(call, declared_), declared_, resources_);
   }
 
   size_t workspace(const Call& call) override {

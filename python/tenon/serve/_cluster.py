@@ -65,6 +65,8 @@ def start(address: str | None = None, *, metrics_port: int | None = None) -> Non
     if ray.is_initialized():
         raise refusal("this process already has a Ray", "use that, or call ray.shutdown() first")
     if address is None:
+        # For as long as this process lives: Ray Data would ask port 9090 for its statistics.
+        os.environ.update(RAY_DATA_USAGE_DISABLED="1", RAY_DATA_USAGE_CLUSTER_METRICS_DISABLED="1")
         with local_only():
             ray.init(
                 "local",

@@ -21,6 +21,8 @@ _PROXY = {
     "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "tenon.serve._proxy.middlewares",
     # Otherwise the other nodes would get only what the head's replicas have no room for.
     "RAY_SERVE_PROXY_PREFER_LOCAL_NODE_ROUTING": "0",
+    # On a busy machine, the proxy takes longer to start than the 15 s that Ray gives it.
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
 }
 
 

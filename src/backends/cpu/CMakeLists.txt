@@ -13,3 +13,7 @@ set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS
 file(GLOB routine_sources CONFIGURE_DEPENDS routines/*.cpp)
 set_source_files_properties(${routine_sources} PROPERTIES COMPILE_OPTIONS
   "-O3;-ffp-contract=off;-fno-strict-aliasing;-fno-trapping-math")
+
+if(TENON_FUZZ)
+  target_compile_options(tenon_cpu PRIVATE -fno-sanitize=fuzzer-no-link) # It slows inner loops.
+endif()

@@ -106,28 +106,36 @@ std::optional<std::string> syntax_error(const Parse& parse) {
   }
 }
 
-/// Some editors start a file with a byte order mark.
-const char* after_mark(const std::string& contents) {
+/// What ONNX's parser may be given: it knows no byte order mark, and recurses without a limit.
+const char* parsable(const std::string& contents) {
+  constexpr int kDeepest = 256;
+  int depth = 0;
+  for (const char letter : contents) {
+    if (letter == ')' || letter == '}' || letter == ']') depth = std::max(depth - 1, 0);
+    if ((letter == '(' || letter == '{' || letter == '[') && ++depth > kDeepest) {
+      fail("its brackets nest more than {} deep, which is the limit", kDeepest);
+    }
+  }
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   return contents.c_str() + (contents.starts_with(kMark) ? kMark.size() : 0);
 }
 
 void parse_text(onnx::ModelProto& proto, const std::string& path, const std::string& contents) {
   const auto problem =
-      syntax_error([&] { return onnx::OnnxParser::Parse(proto, after_mark(contents)); });
+      syntax_error([&] { return onnx::OnnxParser::Parse(proto, parsable(contents)); });
   if (problem) fail("\"{}\" is not in ONNX's text syntax: {}", path, *problem);
 }
 
 /// A bare function could pass for a model's graph, so functions are tried first.
 void parse_functions(onnx::ModelProto& proto, const std::string& contents) {
-  onnx::OnnxParser parser(after_mark(contents));
+  onnx::OnnxParser parser(parsable(contents));
   std::optional<std::string> problem;
   while (!problem && !parser.EndOfInput()) {
     problem = syntax_error([&] { return parser.Parse(*proto.add_functions()); });
   }
   if (problem && proto.functions_size() == 1 && contents.find("ir_version") != std::string::npos) {
     proto.Clear();
-    problem = syntax_error([&] { return onnx::OnnxParser::Parse(proto, after_mark(contents)); });
+    problem = syntax_error([&] { return onnx::OnnxParser::Parse(proto, parsable(contents)); });
   }
   if (!problem) return;
   throw Error("it is not a shared library, nor functions in ONNX's text syntax: " + *problem,

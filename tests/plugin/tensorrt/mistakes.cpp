@@ -1,4 +1,6 @@
 // Plugins that do not come back from an engine as they went in.
+#include <cstdlib>
+
 #include "activations.h"
 
 namespace {
@@ -44,9 +46,22 @@ struct ClonesBadly : HardSwishBase<ClonesBadly> {
   }
 };
 
+/// Stands for two releases of a library, of which the later takes no halves.
+struct Changes : SwishBase<Changes> {
+  static constexpr const char* kName = "Changes";
+  using SwishBase::SwishBase;
+
+  bool supportsFormatCombination(int32_t position, const DynamicPluginTensorDesc* tensors, int32_t,
+                                 int32_t) noexcept override {
+    const bool is_later = std::getenv("LATER_RELEASE") != nullptr;
+    return is_like_the_input(tensors[position].desc, tensors[0].desc) &&
+           !(is_later && tensors[position].desc.type == DataType::kHALF);
+  }
+};
+
 }  // namespace
 
 extern "C" IPluginCreatorInterface* const* getCreators(int32_t& count) {
   return list_creators<CreatorV2<Swaps>, CreatorV2<Undercounts>, CreatorV3<Misnames>,
-                       CreatorV3<Forgets>, CreatorV2<ClonesBadly>>(count);
+                       CreatorV3<Forgets>, CreatorV2<ClonesBadly>, CreatorV3<Changes>>(count);
 }
