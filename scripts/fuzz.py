@@ -18,6 +18,7 @@ from sources import ROOT
 
 BUILD = ROOT / "build" / "address"
 LIMITS = ["-timeout=10", "-rss_limit_mb=2048"]
+EDGES = [0, -1, 2**31, 2**40, 2**62, 2**63 - 1, -(2**63), "1e999", "nan", "[]", "[" * 50]
 
 
 def fuzzer(target: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
@@ -37,9 +38,12 @@ def explore(target: str, seconds: int, findings: Path) -> str:
     corpus.mkdir(exist_ok=True)
     for seed in SEEDS[target]():
         (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+    words = findings.with_name("words")
+    words.write_text("".join(f'"{word}"\n' for word in EDGES))
     going_on = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1"]
-    flags = [f"-max_total_time={seconds}", f"-artifact_prefix={findings}/", *going_on]
-    log = fuzzer(target, *flags, corpus).stderr
+    flags = [f"-max_total_time={seconds}", f"-artifact_prefix={findings}/", f"-dict={words}"]
+    flags += ["-max_len=1000"] if target == "model" else []
+    log = fuzzer(target, *flags, *going_on, corpus).stderr
     accounts: list[str] = re.findall(r"^#\d+: cov: .*", log, re.MULTILINE)
     if not accounts:
         sys.exit(f"error: the fuzzer did not run on {target}\n{log}")

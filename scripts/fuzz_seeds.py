@@ -69,9 +69,9 @@ def polygraphy() -> Iterator[bytes]:
 
 
 def models() -> Iterator[bytes]:
-    """ONNX's own cases have every operator."""
+    """ONNX's own cases have every operator. Large ones would take the time of many."""
     for folder in (ROOT / "tests", Path(onnx.__file__).parent / "backend" / "test" / "data"):
-        yield from (it.read_bytes() for it in folder.rglob("*.onnx") if it.stat().st_size < 4096)
+        yield from (it.read_bytes() for it in folder.rglob("*.onnx") if it.stat().st_size < 700)
 
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {

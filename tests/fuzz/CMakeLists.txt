@@ -2,7 +2,10 @@ set(source_dir TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(fuzz_test PRIVATE ${source_dir})
 
 # Every build compiles the entry point, so that it is linted.
-add_library(fuzzer_entry OBJECT driver/fuzzer.cpp)
+add_library(fuzzer_entry OBJECT driver/fuzzer.cpp driver/model_mutator.cpp)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX REQUIRED)
+target_link_libraries(fuzzer_entry PUBLIC ONNX::onnx protobuf::libprotobuf)
 target_include_directories(fuzzer_entry PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 if(TENON_FUZZ)
   add_executable(fuzzer targets.cpp)

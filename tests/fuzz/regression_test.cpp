@@ -1,4 +1,4 @@
-// inputs/TARGET holds what once crashed that target, or hung it.
+// inputs/TARGET holds small inputs that would crash that target or hang it, but for some guard.
 #include <gtest/gtest.h>
 
 #include <filesystem>
@@ -9,7 +9,7 @@
 namespace tenon::test {
 namespace {
 
-TEST(Fuzz, EachFindingIsNowTakenOrRefused) {
+TEST(Fuzz, EachHardInputIsTakenOrRefused) {
   size_t count = 0;
   for (const auto& entry :
        std::filesystem::recursive_directory_iterator(TENON_SOURCE_DIR "/tests/fuzz/inputs")) {

@@ -6,7 +6,9 @@
 #include <fstream>
 #include <map>
 
+#include "builder/builder.h"
 #include "calibration/cache.h"
+#include "engine/engine.h"
 #include "engine/engine_file.h"
 #include "engine/sections.h"
 #include "io/npy.h"
@@ -103,11 +105,15 @@ void polygraphy(std::string_view bytes) {
   read_polygraphy(Scratch(bytes).path, bytes.starts_with('[') ? Side::Input : Side::Output);
 }
 
+/// Goes on through the compiler, which meets whatever the importer lets pass.
 void model(std::string_view bytes) {
   const Scratch file(bytes);
   const OnnxModel read(file.path);
   read.summary();
-  insist_on_round_trip(read.import({}).graph);
+  PortableEngine portable = make_portable(read, {});
+  insist_on_round_trip(portable.graph);
+  static const Device cpu = open_device({DeviceKind::Cpu});
+  Engine::build(std::move(portable), cpu, {.threads = 1});
 }
 
 }  // namespace
