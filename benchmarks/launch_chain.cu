@@ -1,6 +1,7 @@
 // What it costs to pass from one small layer to the next, in four ways of ordering them. The layers
 // are those of a network at batch 1: 192 pixels of 256 channels, times 256x256 weights, in FP16.
 // It needs a Hopper GPU, and exits 1 unless all four give the same bits.
+#ifdef __CUDACC__
 #include <cooperative_groups.h>
 #include <cuda_fp16.h>
 
@@ -158,3 +159,4 @@ int main() {
     if (result != expected) return 1;
   }
 }
+#endif

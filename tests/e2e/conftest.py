@@ -25,6 +25,12 @@ def pytest_addoption(parser):
         default=ROOT / "build",
         help="the folder that holds bin/, lib/ and plugins/ (default: build)",
     )
+    parser.addoption("--gpu-only", action="store_true", help="run only the tests that need a GPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--gpu-only"):
+        items[:] = [it for it in items if "gpu" in it.fixturenames or "cuda" in it.name]
 
 
 class Tenon:
