@@ -7,7 +7,8 @@ target_include_directories(tenon_stock PRIVATE .)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(tenon_stock PRIVATE ${OpenMP_CXX_LIBRARIES})
-set_source_files_properties(kernels/threads.cpp PROPERTIES COMPILE_OPTIONS ${OpenMP_CXX_FLAGS})
+separate_arguments(openmp_flags UNIX_COMMAND "${OpenMP_CXX_FLAGS}")
+set_source_files_properties(kernels/threads.cpp PROPERTIES COMPILE_OPTIONS "${openmp_flags}")
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O3)
 # Formulas run once for a node, and compile three times as fast this way.
 set_source_files_properties(${formulas} PROPERTIES COMPILE_OPTIONS -O0)

@@ -30,7 +30,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--gpu-only"):
-        items[:] = [it for it in items if "gpu" in it.fixturenames or "cuda" in it.name]
+        wanted = [it for it in items if "gpu" in it.fixturenames or "cuda" in it.name]
+        config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
+        items[:] = wanted
 
 
 class Tenon:

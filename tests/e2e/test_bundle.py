@@ -7,6 +7,8 @@ import pytest
 
 from conftest import ROOT, Tenon
 
+pytestmark = pytest.mark.unsanitized
+
 
 def test_bundle_runs_with_nothing_from_the_build_machine(tenon, tmp_path):
     if tenon.folder != (ROOT / "build").resolve() or not shutil.which("patchelf"):

@@ -46,6 +46,7 @@ ALL_STYLES = """
 }"""
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("flags", [[], ["--embed-plugins"], ["--precision", "fp16"]], ids=str)
 def test_results_are_onnx_runtimes(tenon, library, tmp_path, device, flags):
     model = save(tmp_path, ALL_STYLES)

@@ -13,6 +13,8 @@ from plugin_runs import PluginRuns, library
 from sparse_layers import CHANNELS, LAYERS, WithPlugin, assert_like_dense, save_layers, voxels
 from trial import normal
 
+pytestmark = pytest.mark.unsanitized
+
 
 @pytest.fixture(autouse=True)
 def guest(tenon):

@@ -12,6 +12,8 @@ from conftest import ROOT, Tenon
 from plugin_runs import VECTOR, PluginRuns, library
 from small_models import refusal
 
+pytestmark = pytest.mark.unsanitized
+
 
 def block(name):
     page = (ROOT / "docs/plugins.md").read_text()
