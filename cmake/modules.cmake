@@ -46,3 +46,12 @@ function(tenon_targets_under result folder)
   endforeach()
   set(${result} ${targets} PARENT_SCOPE)
 endfunction()
+
+# For a module with a proto/ folder. Under ThreadSanitizer, protobuf's messages gain a member that
+# those of the prebuilt libonnx lack.
+function(tenon_match_libonnx)
+  if(TENON_SANITIZE STREQUAL "thread")
+    file(GLOB sources proto/*.cpp)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+  endif()
+endfunction()
