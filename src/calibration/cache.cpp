@@ -32,12 +32,19 @@ Json json_of(const TensorRange& range) {
   return entry;
 }
 
+/// The library would cast any number, whether or not it fits.
+int64_t count_at(const Json& object, const char* key) {
+  const Json& value = object.at(key);
+  if (!value.is_number_integer()) throw Error(text("its \"{}\" is no whole number", key), kAgain);
+  return value;
+}
+
 TensorRange range_of(const std::string& name, const Json& entry) {
   TensorRange range{entry.at("peak"), entry.at("threshold"), entry.at("signed"),
                     entry.at("finite")};
   if (entry.contains("channels")) {
     const Json& channels = entry.at("channels");
-    channels.at("axis").get_to(range.axis);
+    range.axis = count_at(channels, "axis");
     channels.at("thresholds").get_to(range.thresholds);
     channels.at("means").get_to(range.means);
   }
@@ -72,13 +79,13 @@ void require_same_model(const Json& file, const TensorRanges& ranges, const Onnx
 Calibration parse_own(std::string_view contents, const OnnxModel& model) {
   const Json file = Json::parse(contents);
   if (file.at("format") != kFormat) throw Error("it is JSON of another kind", kAgain);
-  if (const int64_t version = file.at("version"); version != kVersion) {
+  if (const int64_t version = count_at(file, "version"); version != kVersion) {
     throw Error(text("it has format version {}, and this Tenon reads {}", version, kVersion),
                 "use a newer Tenon, or calibrate again");
   }
   const CalibrationMethod method{parse_method(file.at("method").get<std::string>()),
                                  std::stod(file.at("percentile").dump())};
-  Calibration calibration{{}, method, file.at("samples")};
+  Calibration calibration{{}, method, static_cast<size_t>(count_at(file, "samples"))};
   for (const auto& [name, entry] : file.at("tensors").get_ref<const Json::object_t&>()) {
     calibration.ranges[name] = range_of(name, entry);
   }
