@@ -27,9 +27,21 @@ std::optional<Term> divide_term(Term term, const Term& divisor) {
   return term;
 }
 
+Split split_by_term(Expr dividend, const Term& divisor) {
+  std::vector<Term> ratios;
+  std::vector<Term> others;
+  for (Term& term : dividend.terms()) {
+    std::optional<Term> ratio = divide_term(term, divisor);
+    (ratio ? ratios : others).push_back(std::move(ratio ? *ratio : term));
+  }
+  return {sym::make_sum(std::move(ratios)), sym::make_sum(std::move(others))};
+}
+
 /// Takes out every multiple of `divisor` whose removal shortens the dividend.
 Split split(Expr dividend, Expr divisor) {
-  const Term leading = divisor.terms().front();
+  const std::vector<Term> parts = divisor.terms();
+  const Term& leading = parts.front();
+  if (parts.size() == 1) return split_by_term(dividend, leading);
   Split result{0, dividend};
   for (bool shortened = true; shortened;) {
     shortened = false;
