@@ -21,7 +21,13 @@ bool strip_enclosing(std::string_view& word, char open, char close) {
   return true;
 }
 
-/// Splits at the commas that are outside brackets and outside a quoted name.
+/// Whether the text up to the next comma is a number, as in `a:1,3,224,224`.
+bool starts_with_size(std::string_view rest) {
+  const std::string_view word = trimmed(rest.substr(0, rest.find(',')));
+  return !word.empty() && word.find_first_not_of("-0123456789") == std::string_view::npos;
+}
+
+/// Splits at the commas that are outside brackets and a quoted name, and not between sizes.
 std::vector<std::string_view> split_entries(std::string_view spec) {
   std::vector<std::string_view> entries;
   size_t start = 0;
@@ -33,7 +39,7 @@ std::vector<std::string_view> split_entries(std::string_view spec) {
       awaited = ']';
     } else if (spec[at] == '\'' && at == start) {
       awaited = '\'';
-    } else if (spec[at] == ',') {
+    } else if (spec[at] == ',' && !starts_with_size(spec.substr(at + 1))) {
       entries.push_back(spec.substr(start, at - start));
       start = at + 1;
     }
@@ -44,7 +50,8 @@ std::vector<std::string_view> split_entries(std::string_view spec) {
 
 std::optional<Ints> parse_shape(std::string_view shape, bool of_values) {
   if (shape == "scalar") return Ints{};
-  const bool is_list = strip_enclosing(shape, '[', ']');
+  const bool is_list =
+      strip_enclosing(shape, '[', ']') || shape.find(',') != std::string_view::npos;
   return parse_sizes(shape, is_list ? "," : "xX", of_values);
 }
 

@@ -8,8 +8,8 @@
 
 namespace tenon {
 
-/// Each SPEC is `a:1x3x224x224,b:[1,128],c:scalar`. A name ends at its last colon and may stand
-/// in single quotes. Throws if one name gets two different shapes.
+/// Each SPEC is `a:1x3x224x224,b:[1,128],c:1,128,d:scalar`. A name ends at its last colon and may
+/// stand in single quotes. Throws if one name gets two different shapes.
 NamedShapes parse_shapes(const std::vector<std::string>& specs);
 
 /// The same syntax for the elements of inputs, which may be negative.
