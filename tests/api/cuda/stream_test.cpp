@@ -253,6 +253,27 @@ TEST_F(OnStream, AShapeCannotLieOnTheDevice) {
   EXPECT_TRUE(fails([&] { context.enqueue(stream.get()); }, "bind it to host memory"));
 }
 
+TEST_F(OnStream, AContextOutlivesRunningOutOfDeviceMemory) {
+  Network network(18);
+  network.add_input("x", TENON_FLOAT32, {"n", 1})
+      .add_node("Transpose", {"x"}, {"row"})
+      .add_node("Add", {"x", "row"}, {"y"})
+      .add_output("y");
+  Context context(builder().build(network));
+  const Floats many(1 << 20);  // Their table of sums has 4 TiB.
+  const Floats few{1, 2};
+  for (int turn = 0; turn < 2; ++turn) {
+    const auto too_much = [&] {
+      context.set_input("x", many.data(), {1 << 20, 1});
+      context.run();
+    };
+    EXPECT_TRUE(fails(too_much, "out of memory", TENON_DEVICE_FAILURE));
+    context.set_input("x", few.data(), {2, 1});
+    context.run();
+    EXPECT_EQ(context.read_output<float>("y"), (Floats{2, 3, 3, 4}));
+  }
+}
+
 TEST_F(OnStream, EightThreadsHaveAStreamEach) {
   const Engine engine = builder().build(layer());
   const auto serve = [&](int seed) {
