@@ -70,7 +70,7 @@ Status run_calibration(const Options& options, Console& console) {
 
   std::string contents = text("the ranges of {}", counted(calibration.ranges.size(), "tensor"));
   if (format == "onnx") {
-    surgeon::Model edited = surgeon::load(options.path);
+    surgeon::Model edited = surgeon::load(options.path, options.allowed_folder);
     const auto changes = insert_quantizers(edited, calibration.ranges, &subject.plugins());
     for (const std::string& warning : changes.warnings) console.warning(warning);
     surgeon::save(edited, options.output);

@@ -6,6 +6,12 @@ void declare_subject(Grammar& grammar, Options& options, const char* type, const
   grammar.positional(type, help, options.path);
   grammar.value("--device", "D", "auto (the default), cpu, cuda or cuda:N",
                 [&](const std::string& name) { options.device = parse_device(name); });
+  declare_allowed_folder(grammar, options);
+}
+
+void declare_allowed_folder(Grammar& grammar, Options& options) {
+  grammar.word("--allow-external-data", "DIR", "Let models read weights under this folder too",
+               options.allowed_folder);
 }
 
 Flag declare_json(Grammar& grammar, Options& options) {

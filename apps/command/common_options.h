@@ -11,6 +11,7 @@ inline constexpr const char* kBuildGroup = "Build options (for a MODEL)";
 
 /// The positional argument, and `--device`.
 void declare_subject(Grammar& grammar, Options& options, const char* type, const char* help);
+void declare_allowed_folder(Grammar& grammar, Options& options);
 Flag declare_json(Grammar& grammar, Options& options);
 void declare_import_options(Grammar& grammar, Options& options);
 /// Those, the profile's and the precision's.

@@ -35,6 +35,8 @@ struct SurgeryOptions {
 struct Options {
   /// The MODEL, ENGINE or LIB.
   std::string path;
+  /// One more folder under which the external data of models may lie.
+  std::string allowed_folder;
   /// Absent means `auto`, except that `inspect` then shows the device an engine was built for.
   std::optional<DeviceRequest> device;
   int threads = 0;

@@ -63,8 +63,9 @@ Status plugin_check(const Options& options, Console& console) {
   if (!options.output.empty()) file.emplace(options.output);
   const Device device = open_device(options.device.value_or(DeviceRequest{}), console);
   const std::vector<PluginOperator> operators =
-      options.example_model.empty() ? registry.operators()
-                                    : operators_as_used(OnnxModel(options.example_model), registry);
+      options.example_model.empty()
+          ? registry.operators()
+          : operators_as_used(OnnxModel(options.example_model, options.allowed_folder), registry);
   const PluginCheck result = check_plugins(registry, operators, device, console);
   console.end_progress();
   const std::string record = markdown(options.path, result);

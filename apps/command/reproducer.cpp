@@ -47,7 +47,8 @@ std::string command_for(const Options& options, const Engine& engine, const Redu
 }
 
 surgeon::Model editable_source(const Options& options, const Subject& subject, const Job& job) {
-  surgeon::Model model = surgeon::load(subject.model() != nullptr ? options.path : options.against);
+  surgeon::Model model = surgeon::load(subject.model() != nullptr ? options.path : options.against,
+                                       options.allowed_folder);
   for (const auto& [name, tensor] : job.given) {
     if (std::ranges::count(job.inputs, name, &NamedTensor::name) == 0) {
       surgeon::fix_input(model, name, tensor);

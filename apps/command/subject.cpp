@@ -68,7 +68,7 @@ Subject::Subject(const Options& options, Console& console) : options_(options), 
                   "leave it out");
     }
     console.progress("reading the model", 0, 0);
-    model_.emplace(options.path);
+    model_.emplace(options.path, options.allowed_folder);
     if (!options.constants.empty()) fix_constants();
   }
 }

@@ -58,6 +58,7 @@ void declare_surgery(Grammar& grammar, Options& options) {
   grammar
       .flag("--no-compare", "Do not run the two models", [&] { options.surgery.compares = false; })
       .excludes("--inputs");
+  declare_allowed_folder(grammar, options);
   declare_json(grammar, options);
 }
 
@@ -71,7 +72,7 @@ Status operate(const Options& options, Console& console, Edit edit) {
   }
   PluginRegistry plugins;
   for (const std::string& library : options.plugins) load_plugin_file(library, plugins);
-  const surgeon::Model original = surgeon::load(options.path);
+  const surgeon::Model original = surgeon::load(options.path, options.allowed_folder);
   surgeon::Model edited = original;
   const surgeon::Changes changes = edit(edited, options, plugins);
   for (const std::string& warning : changes.warnings) console.warning(warning);

@@ -50,7 +50,7 @@ Verifier::Verifier(const Options& options, const Subject& subject, Console& cons
     throw Error(text("--against takes an ONNX model, but \"{}\" is an engine", options.against),
                 "save that engine's outputs with `tenon run`, and give them with --golden");
   }
-  against_.emplace(options.against);
+  against_.emplace(options.against, options.allowed_folder);
 }
 
 void Verifier::share_constants(const Job& job) {

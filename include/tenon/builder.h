@@ -19,6 +19,9 @@ typedef struct TenonNetwork TenonNetwork;
 /* An empty one, whose standard operators are those of ONNX's `opset`. */
 TENON_API TenonStatus tenon_network_create(int64_t opset, TenonNetwork** network);
 TENON_API TenonStatus tenon_network_read(const char* path, TenonNetwork** network);
+/* From version 2: the model's external data may lie under `folder` as well as in its own. */
+TENON_API TenonStatus tenon_network_read_allowing(const char* path, const char* folder,
+                                                  TenonNetwork** network);
 /* From the bytes of a ModelProto. Its external data, if it has any, lies in `folder`, which may
  * otherwise be NULL. */
 TENON_API TenonStatus tenon_network_read_from_memory(const void* data, size_t bytes,

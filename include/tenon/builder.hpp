@@ -104,6 +104,11 @@ class Network {
   static Network read(const std::string& path) {
     return Network(Handle(api_detail::result_of<TenonNetwork*>(tenon_network_read, path.c_str())));
   }
+  /// The model's external data may lie under `folder` as well as in its own.
+  static Network read_allowing(const std::string& path, const std::string& folder) {
+    return Network(Handle(api_detail::result_of<TenonNetwork*>(tenon_network_read_allowing,
+                                                               path.c_str(), folder.c_str())));
+  }
   static Network read_from_memory(std::string_view bytes, const char* folder = nullptr) {
     return Network(Handle(api_detail::result_of<TenonNetwork*>(
         tenon_network_read_from_memory, bytes.data(), bytes.size(), folder)));

@@ -156,9 +156,11 @@ nb::list verify(Session& it, const Engine& engine, const Named& inputs, const Na
 
 void bind_network(nb::module_& module) {
   nb::class_<Network>(module, "Network")
-      .def_static(
-          "read",
-          [](const Path& path) { return made_by<Network>(tenon_network_read, path.c_str()); })
+      .def_static("read",
+                  [](const Path& path, const Path& allowed) {
+                    return made_by<Network>(tenon_network_read_allowing, path.c_str(),
+                                            allowed.c_str());
+                  })
       .def_static(
           "parse",
           [](const nb::bytes& bytes, const std::optional<Path>& folder) {

@@ -9,6 +9,7 @@ from ._engine import Context, Engine, Port, Range, Step
 from ._errors import DeviceError, Error, InputError, TenonWarning
 from ._formula import Value, formula, op
 from ._kernel import Size, TensorType, kernel
+from ._models import ModelFile
 from ._operator import Operator
 from ._verify import Comparison, Divergence, Verdict, verify
 
@@ -22,6 +23,7 @@ __all__ = [
     "Engine",
     "Error",
     "InputError",
+    "ModelFile",
     "Operator",
     "Port",
     "Range",

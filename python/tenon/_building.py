@@ -12,7 +12,7 @@ from . import _native
 from ._engine import Engine, Range
 from ._errors import refusal
 from ._libraries import on_host
-from ._models import Model, network_of
+from ._models import Model, ModelFile, network_of
 from ._samples import Samples, as_files
 from ._session import FilePath, Plugin, Progress, Session
 from ._types import to_native
@@ -193,8 +193,9 @@ def calibrate(
     `data` is a path as the command takes it, or any iterable of batches, which is read once. A
     batch is a dict of tensors by input name, or the only input's tensor. Entropy is the default.
     """
-    if isinstance(model, str | os.PathLike) and Path(model).resolve() == Path(cache).resolve():
-        raise refusal(f'the cache would overwrite the model "{model}"', "give it a path of its own")
+    path = model.path if isinstance(model, ModelFile) else model
+    if isinstance(path, str | os.PathLike) and Path(path).resolve() == Path(cache).resolve():
+        raise refusal(f'the cache would overwrite the model "{path}"', "give it a path of its own")
     session = Session(plugins, progress)
     builder = session.native
     builder.set_device(device)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,7 +15,16 @@ if TYPE_CHECKING:
 
     from .surgeon import Graph
 
-Model: TypeAlias = "FilePath | bytes | onnx.ModelProto | Graph"
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A model whose external data may lie under that folder, as well as in the model's own."""
+
+    path: FilePath
+    allow_external_data: FilePath
+
+
+Model: TypeAlias = "FilePath | ModelFile | bytes | onnx.ModelProto | Graph"
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
@@ -45,7 +55,9 @@ def contents_of(model: Any) -> tuple[bytes, Path | None]:
 
 def network_of(model: Model) -> _native.Network:
     if isinstance(model, str | os.PathLike):
-        return _native.Network.read(model)
+        return _native.Network.read(model, "")
+    if isinstance(model, ModelFile):
+        return _native.Network.read(model.path, model.allow_external_data)
     contents, origin = contents_of(model)
     return _native.Network.parse(contents, origin.parent if origin else None)
 
@@ -53,5 +65,10 @@ def network_of(model: Model) -> _native.Network:
 def editable(model: Model) -> tuple[_native.Model, Path | None]:
     if isinstance(model, str | os.PathLike):
         return _native.Model.load(model), Path(model).absolute()
+    if isinstance(model, ModelFile):
+        raise refusal(
+            "a model with weights outside its folder cannot be edited from Python",
+            "copy it whole: tenon surgeon clean MODEL --allow-external-data DIR -o NEW/m.onnx",
+        )
     contents, origin = contents_of(model)
     return _native.Model.parse(contents, origin), origin

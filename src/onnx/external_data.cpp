@@ -20,6 +20,14 @@ fs::path without_links(const fs::path& path) {
 
 }  // namespace
 
+ExternalData::ExternalData(std::string model_path, std::string allowed)
+    : model_path_(std::move(model_path)), allowed_(std::move(allowed)) {
+  if (std::error_code absent; !allowed_.empty() && !fs::is_directory(allowed_, absent)) {
+    throw Error(text("external data is allowed in \"{}\", which is no folder", allowed_),
+                "name the folder that holds the model's weights");
+  }
+}
+
 std::string ExternalData::resolve(const std::string& location) const {
   if (model_path_.empty()) {
     throw Error(text("it keeps weights in the file \"{}\", but has no folder", location),
@@ -32,10 +40,15 @@ std::string ExternalData::resolve(const std::string& location) const {
     return !leaves_its_folder(target.lexically_relative(folder));
   };
   // A Hugging Face cache makes both the model and its weights links into one folder of blobs.
-  if (leaves_its_folder(location) || !(lies_in(without_links(model.parent_path())) ||
-                                       lies_in(without_links(model).parent_path()))) {
-    throw Error(text("external data \"{}\" lies outside the model's folder", location),
-                "put the file itself beside the model, and refer to it by a relative path");
+  const bool is_beside =
+      !leaves_its_folder(location) &&
+      (lies_in(without_links(model.parent_path())) || lies_in(without_links(model).parent_path()));
+  if (!is_beside && (allowed_.empty() || !lies_in(without_links(fs::absolute(allowed_))))) {
+    throw Error(text("external data \"{}\" lies outside the model's folder{}", location,
+                     allowed_.empty() ? "" : text(" and \"{}\"", allowed_)),
+                text("put the file itself beside the model, and refer to it by a relative path\n"
+                     "  or, if the model may read that folder, pass --allow-external-data {}",
+                     target.parent_path()));
   }
   std::error_code ignored;
   if (!fs::exists(target, ignored)) {

@@ -17,16 +17,18 @@ struct ExternalRange {
 
 class ExternalData {
  public:
-  /// The path is empty for a model that lies in no folder.
-  explicit ExternalData(std::string model_path) : model_path_(std::move(model_path)) {}
+  /// The path is empty for a model that lies in no folder. `allowed` is empty, or one more folder
+  /// under which the files may lie.
+  explicit ExternalData(std::string model_path, std::string allowed = "");
 
-  /// Maps `bytes` bytes. Throws if the file is missing, short, or outside the model's folder.
+  /// Maps `bytes` bytes. Throws if the file is missing, short, or outside those folders.
   std::shared_ptr<const void> map(const ExternalRange& range, size_t bytes);
 
  private:
   std::string resolve(const std::string& location) const;
 
   std::string model_path_;
+  std::string allowed_;
   std::map<std::string, MappedFile> files_;
 };
 

@@ -63,7 +63,8 @@ struct OnnxModel::Contents {
   importer::Model model;
 };
 
-OnnxModel::OnnxModel(const std::string& path) : OnnxModel(path, importer::read_model(path)) {}
+OnnxModel::OnnxModel(const std::string& path, const std::string& allowed_folder)
+    : OnnxModel(path, importer::read_model(path, allowed_folder)) {}
 OnnxModel::OnnxModel(std::string label, importer::Model model)
     : contents_(new Contents{std::move(label), std::move(model)}) {}
 OnnxModel::OnnxModel(OnnxModel&&) noexcept = default;

@@ -78,8 +78,9 @@ struct ModelSummary {
 
 class OnnxModel {
  public:
-  /// Says what is wrong with a file that is missing, truncated or not ONNX.
-  explicit OnnxModel(const std::string& path);
+  /// Says what is wrong with a file that is missing, truncated or not ONNX. External data lies in
+  /// its folder, or under `allowed_folder`.
+  explicit OnnxModel(const std::string& path, const std::string& allowed_folder = "");
   /// `label` stands for a path. The model's graphs must have been arranged.
   OnnxModel(std::string label, importer::Model model);
   OnnxModel(OnnxModel&&) noexcept;

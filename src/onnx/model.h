@@ -93,8 +93,9 @@ struct Model {
   std::vector<Definition> functions;
 };
 
-/// Reads protobuf, or ONNX's text syntax from a file whose name ends in `.onnxtxt`.
-Model read_model(const std::string& path);
+/// Reads protobuf, or ONNX's text syntax from a file whose name ends in `.onnxtxt`. External data
+/// lies in its folder, or under `allowed_folder`.
+Model read_model(const std::string& path, const std::string& allowed_folder = "");
 /// From protobuf in memory. `label` stands for a path. With no `folder`, external data is refused.
 Model parse_model(const std::string& label, std::string_view bytes, const std::string& folder);
 

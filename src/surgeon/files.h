@@ -10,7 +10,7 @@ class OnnxModel;
 namespace tenon::surgeon {
 
 /// Reads protobuf, or ONNX's text syntax from a `.onnxtxt` file. External data is read when needed.
-Model load(const std::string& path);
+Model load(const std::string& path, const std::string& allowed_folder = "");
 /// From protobuf's bytes, as if they were the file at `path`, which may be empty.
 Model parse(std::string_view bytes, const std::string& path);
 /// External data is left as the model's own file names it.

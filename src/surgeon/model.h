@@ -131,6 +131,8 @@ struct Function {
 struct Model {
   /// The file that it was loaded from, beside which its external data lies.
   std::string path;
+  /// Empty, or one more folder under which that data may lie.
+  std::string allowed_folder;
   int64_t ir_version = 0;
   Opsets opsets;
   Body graph;

@@ -95,6 +95,28 @@ def test_bad_external_data_is_refused(tenon, model, tmp_path, location, cause):
     assert cause in message(tenon, path)
 
 
+@pytest.mark.parametrize("location", ["../data/w.data", "{folder}/data/w.data", "link.data"])
+def test_external_data_may_lie_in_an_allowed_folder(tenon, model, tmp_path, location):
+    path = with_external_weights(
+        model, tmp_path / "in/model.onnx", location.format(folder=tmp_path)
+    )
+    for folder in ("data", "dat", "copy"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "data/w.data").write_bytes(WEIGHTS.tobytes())
+    (tmp_path / "in/link.data").symlink_to("../data/w.data")
+    assert f"--allow-external-data {tmp_path}/data" in message(tenon, path)
+    for other, cause in [("dat", "lies outside"), ("data/w.data", "is no folder")]:
+        refused = tenon("check", path, "--allow-external-data", other, status=2, cwd=tmp_path)
+        assert cause in refused.stderr
+
+    allowed, copy = ("--allow-external-data", "data"), tmp_path / "copy/model.onnx"
+    tenon("verify", path, "--against", model, *allowed, cwd=tmp_path)
+    tenon("verify", model, "--against", path, *allowed, cwd=tmp_path)
+    tenon("surgeon", "clean", path, "-o", copy, *allowed, cwd=tmp_path)
+    (tmp_path / "data/w.data").unlink()
+    tenon("verify", copy, "--against", model)
+
+
 def test_typed_fields_and_sparse_tensors_hold_their_values(tenon, tmp_path):
     types = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
     want = {name: np.array([0, 1, -3]).astype(name) for name in types.split()}

@@ -99,6 +99,16 @@ def test_constants_fix_inputs():
     assert_close(engine.run({"x": normal(2, 3)}), {"y": normal(2, 3).sum(1)})
 
 
+def test_weights_outside_the_models_folder_must_be_allowed(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    onnx.save(layer(), path := folder / "m.onnx", save_as_external_data=True, location="w")
+    (folder / "w").symlink_to((folder / "w").rename(tmp_path / "w"))
+    with pytest.raises(tenon.InputError, match="outside the model's folder"):
+        tenon.build(path)
+    engine = tenon.build(tenon.ModelFile(path, allow_external_data=tmp_path))
+    assert_close(engine.run({"x": normal(8, 64)}), {"y": normal(8, 64) @ WEIGHTS})
+
+
 def test_check_finds_what_the_command_does(command, tmp_path):
     onnx.save(parse(PLUGGED), tmp_path / "m.onnx")
     (found,) = tenon.check(tmp_path / "m.onnx")

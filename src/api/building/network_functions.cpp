@@ -24,10 +24,16 @@ TenonStatus tenon_network_create(int64_t opset, TenonNetwork** network) {
 }
 
 TenonStatus tenon_network_read(const char* path, TenonNetwork** network) {
+  return tenon_network_read_allowing(path, "", network);
+}
+
+TenonStatus tenon_network_read_allowing(const char* path, const char* folder,
+                                        TenonNetwork** network) {
   return guarded([&] {
     TenonNetwork*& result = need_result(network, "network");
     const std::string file(need_text(path, "path"));
-    result = new TenonNetwork(file, importer::read_model(file));
+    result = new TenonNetwork(file,
+                              importer::read_model(file, std::string(need_text(folder, "folder"))));
   });
 }
 

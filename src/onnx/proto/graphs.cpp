@@ -289,9 +289,9 @@ onnx::ModelProto read_model_proto(const std::string& path) {
   return proto;
 }
 
-Model read_model(const std::string& path) {
+Model read_model(const std::string& path, const std::string& allowed_folder) {
   onnx::ModelProto proto = read_model_proto(path);
-  return convert_named(proto, path, ExternalData(path));
+  return convert_named(proto, path, ExternalData(path, allowed_folder));
 }
 
 Model parse_model(const std::string& label, std::string_view bytes, const std::string& folder) {

@@ -60,8 +60,8 @@ Opset lift_opset(onnx::OperatorSetIdProto& proto) {
 
 class Reader {
  public:
-  explicit Reader(const std::string& path)
-      : files_(std::make_shared<importer::ExternalData>(path)) {}
+  Reader(const std::string& path, const std::string& allowed_folder)
+      : files_(std::make_shared<importer::ExternalData>(path, allowed_folder)) {}
 
   Model model(onnx::ModelProto& proto) {
     Model model{.ir_version = proto.ir_version()};
@@ -236,18 +236,22 @@ Port lift(onnx::ValueInfoProto& proto) {
   return port;
 }
 
-Attribute lift(AttributeProto& proto) { return Reader("").attribute(proto); }
+Attribute lift(AttributeProto& proto) { return Reader("", "").attribute(proto); }
 
-static Model lift(onnx::ModelProto proto, const std::string& path) {
-  Model model = Reader(path).model(proto);
+static Model lift(onnx::ModelProto proto, const std::string& path,
+                  const std::string& allowed_folder) {
+  Model model = Reader(path, allowed_folder).model(proto);
   model.path = path;
+  model.allowed_folder = allowed_folder;
   return model;
 }
 
-Model load(const std::string& path) { return lift(importer::read_model_proto(path), path); }
+Model load(const std::string& path, const std::string& allowed_folder) {
+  return lift(importer::read_model_proto(path), path, allowed_folder);
+}
 
 Model parse(std::string_view bytes, const std::string& path) {
-  return lift(importer::parse_model_proto("(in memory)", bytes), path);
+  return lift(importer::parse_model_proto("(in memory)", bytes), path, "");
 }
 
 }  // namespace tenon::surgeon

@@ -136,7 +136,7 @@ class DataFile {
 /// Takes the data that a model at `path` could not reach where it is.
 void gather_external(const Tensors& tensors, const Model& model, const std::string& path,
                      DataFile& data) {
-  importer::ExternalData files(model.path);
+  importer::ExternalData files(model.path, model.allowed_folder);
   std::map<std::string, bool> stays;
   for (TensorProto* tensor : tensors) {
     if (tensor->data_location() != TensorProto::EXTERNAL) continue;

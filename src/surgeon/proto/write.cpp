@@ -136,7 +136,7 @@ onnx::ModelProto to_proto(const Model& model) {
 
 OnnxModel to_onnx_model(const Model& model) {
   onnx::ModelProto proto = to_proto(model);
-  importer::ExternalData files(model.path);
+  importer::ExternalData files(model.path, model.allowed_folder);
   try {
     return {model.path, importer::convert(proto, files)};
   } catch (const Error& error) {
@@ -148,7 +148,7 @@ importer::ModelNode for_import(const Node& node, const Model& model) {
   onnx::NodeProto proto;
   write(node, proto);
   proto.set_name(node.label());
-  importer::ExternalData files(model.path);
+  importer::ExternalData files(model.path, model.allowed_folder);
   return importer::convert(proto, files);
 }
 
@@ -162,7 +162,7 @@ importer::Opsets for_import(const Opsets& opsets) {
 
 importer::Model functions_for_import(const Model& model) {
   importer::Model result{.opsets = for_import(model.opsets)};
-  importer::ExternalData files(model.path);
+  importer::ExternalData files(model.path, model.allowed_folder);
   for (const Function& function : model.functions) {
     onnx::FunctionProto proto;
     write(function, proto);
