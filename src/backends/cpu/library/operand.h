@@ -5,7 +5,7 @@
 
 namespace tenon::cpu {
 
-/// A View without symbols.
+/// A View without symbols. The offset and the strides count elements.
 struct Operand {
   BufferId buffer = -1;
   DType dtype = DType::F32;
@@ -19,7 +19,8 @@ struct Operand {
                           DType dtype = DType::F32);
 
   View view() const;
-  /// Of the first element.
+  int64_t elements() const { return element_count(shape); }
+  /// Of the first element. `T` is void, std::byte, or has the elements' size.
   template <class T = float>
   T* address(const Machine& machine) const {
     return reinterpret_cast<T*>(machine.buffer(buffer) + offset * byte_size(dtype));

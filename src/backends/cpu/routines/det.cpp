@@ -32,8 +32,8 @@ double determinant(double* matrix, int64_t size) {
 
 template <class T>
 Action determinants(const RoutineTask& task, Preparation& preparation) {
-  const Placed in(task.operands[0], preparation.sizes);
-  const Placed out(task.out, preparation.sizes);
+  const Operand in = Operand::of(task.operands[0], preparation.sizes);
+  const Operand out = Operand::of(task.out, preparation.sizes);
   const int64_t size = in.shape.back();
   const int threads = threads_for(in.elements() * size, preparation);
   preparation.need_local(size * size * sizeof(double));
@@ -41,9 +41,9 @@ Action determinants(const RoutineTask& task, Preparation& preparation) {
     split_work(threads, out.elements(), [&](int thread, int64_t first, int64_t end) {
       auto* const matrix = reinterpret_cast<double*>(machine.local[thread]);
       for (int64_t i = first; i < end; ++i) {
-        const T* from = in.in<const T>(machine) + i * size * size;
+        const T* from = in.address<const T>(machine) + i * size * size;
         std::transform(from, from + size * size, matrix, [](T x) { return Computed<T>(x); });
-        out.in<T>(machine)[i] = T(determinant(matrix, size));
+        out.address<T>(machine)[i] = T(determinant(matrix, size));
       }
     });
   };

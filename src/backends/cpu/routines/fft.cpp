@@ -150,8 +150,8 @@ class Transform {
 
 template <class T>
 Action transform_rows(const RoutineTask& task, Preparation& preparation) {
-  const Placed in(task.operands[0], preparation.sizes);
-  const Placed out(task.out, preparation.sizes);
+  const Operand in = Operand::of(task.operands[0], preparation.sizes);
+  const Operand out = Operand::of(task.out, preparation.sizes);
   const int64_t length = out.shape.end()[-2];
   const int threads = threads_for(16 * out.elements(), preparation);
   // The inverse is the forward transform between two conjugations.
@@ -164,8 +164,8 @@ Action transform_rows(const RoutineTask& task, Preparation& preparation) {
     split_work(threads, out.elements() / 2 / length, [&](int thread, int64_t first, int64_t end) {
       auto* const data = reinterpret_cast<Complex*>(machine.local[thread]);
       for (int64_t row = first; row < end; ++row) {
-        const T* from = in.in<const T>(machine) + 2 * row * length;
-        T* to = out.in<T>(machine) + 2 * row * length;
+        const T* from = in.address<const T>(machine) + 2 * row * length;
+        T* to = out.address<T>(machine) + 2 * row * length;
         for (int64_t i = 0; i < length; ++i) {
           data[i] = {Computed<T>(from[2 * i]), sign * Computed<T>(from[2 * i + 1])};
         }

@@ -105,11 +105,11 @@ void suppress(const Contest& contest, Group* groups, Entry* entries, int64_t* ou
 }
 
 Step prepare(const RoutineTask& task, Preparation& preparation) {
-  const Placed boxes(task.operands[0], preparation.sizes);
-  const Placed scores(task.operands[1], preparation.sizes);
-  const Placed overlap(task.operands[2], preparation.sizes);
-  const Placed threshold(task.operands[3], preparation.sizes);
-  const Placed out(task.out, preparation.sizes);
+  const Operand boxes = Operand::of(task.operands[0], preparation.sizes);
+  const Operand scores = Operand::of(task.operands[1], preparation.sizes);
+  const Operand overlap = Operand::of(task.operands[2], preparation.sizes);
+  const Operand threshold = Operand::of(task.operands[3], preparation.sizes);
+  const Operand out = Operand::of(task.out, preparation.sizes);
   const int64_t classes = scores.shape[1];
   const int64_t count = scores.shape[2];
   const int64_t most = out.shape[2];
@@ -124,11 +124,11 @@ Step prepare(const RoutineTask& task, Preparation& preparation) {
     split_work(threads, contests, [&](int thread, int64_t /*begin*/, int64_t /*end*/) {
       std::byte* local = machine.local[thread];
       for (int64_t i = taken++; i < contests; i = taken++) {
-        suppress({boxes.in<float>(machine) + i / classes * count * 4,
-                  scores.in<float>(machine) + i * count, count, most, *overlap.in<float>(machine),
-                  *threshold.in<float>(machine)},
+        suppress({boxes.address<float>(machine) + i / classes * count * 4,
+                  scores.address<float>(machine) + i * count, count, most,
+                  *overlap.address<float>(machine), *threshold.address<float>(machine)},
                  reinterpret_cast<Group*>(local), reinterpret_cast<Entry*>(local + group_bytes),
-                 out.in<int64_t>(machine) + i * most);
+                 out.address<int64_t>(machine) + i * most);
       }
     });
   }};

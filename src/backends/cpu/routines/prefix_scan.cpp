@@ -43,8 +43,8 @@ Scan scan_for(Reduction reduction, DType type) {
 
 Step prepare(const RoutineTask& task, Preparation& preparation) {
   const auto& operation = std::get<op::PrefixScan>(task.operation);
-  const Placed x(task.operands[0], preparation.sizes);
-  const Placed out(task.out, preparation.sizes);
+  const Operand x = Operand::of(task.operands[0], preparation.sizes);
+  const Operand out = Operand::of(task.out, preparation.sizes);
   const int64_t length = x.shape[operation.axis];
   const int64_t pitch = row_major_strides(x.shape)[operation.axis];
   const int64_t bands = divide_up(pitch, kBand);
@@ -53,8 +53,8 @@ Step prepare(const RoutineTask& task, Preparation& preparation) {
   const Scan run = scan_for(operation.reduction, x.dtype);
   return {[=](const Machine& machine) {
     const size_t bytes = byte_size(x.dtype);
-    auto* to = out.in<std::byte>(machine);
-    const auto* from = x.in<const std::byte>(machine);
+    auto* to = out.address<std::byte>(machine);
+    const auto* from = x.address<const std::byte>(machine);
     split_work(threads, jobs, [&](int /*thread*/, int64_t begin, int64_t end) {
       for (int64_t job = begin; job < end; ++job) {
         const int64_t column = job % bands * kBand;

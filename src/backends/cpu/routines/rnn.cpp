@@ -126,7 +126,7 @@ class Sweep {
   Sweep(const RoutineTask& task, int64_t direction, Preparation& preparation)
       : rnn_(std::get<op::Rnn>(task.operation)),
         fault_(task.fault),
-        out_(task.out, preparation.sizes),
+        out_(Operand::of(task.out, preparation.sizes)),
         steps_(out_.shape[1]),
         directions_(out_.shape[2]),
         batch_(out_.shape[3]),
@@ -136,7 +136,9 @@ class Sweep {
         threads_(threads_for(16 * batch_ * hidden_, preparation)),
         workspace_(preparation.workspace),
         start_(preparation.reserve((kSums + 4) * batch_ * hidden_ * sizeof(Real)) / sizeof(Real)) {
-    for (const View& view : task.operands) operands_.emplace_back(view, preparation.sizes);
+    for (const View& view : task.operands) {
+      operands_.push_back(Operand::of(view, preparation.sizes));
+    }
     preparation.need_local(gates_.spare_bytes());
   }
 
@@ -148,7 +150,7 @@ class Sweep {
   }
 
   void operator()(const Machine& machine) const {
-    const std::span lengths(operands_[kLengths].in<const int64_t>(machine), batch_);
+    const std::span lengths(operands_[kLengths].address<const int64_t>(machine), batch_);
     const auto [shortest, longest] = std::ranges::minmax(lengths);
     if (shortest < 0 || longest > steps_) {
       *machine.fault = fault_;
@@ -189,7 +191,7 @@ class Sweep {
   }
 
   int64_t length_of(const Machine& machine, int64_t sequence) const {
-    return operands_[kLengths].in<const int64_t>(machine)[sequence];
+    return operands_[kLengths].address<const int64_t>(machine)[sequence];
   }
 
   /// Where `sequence` lies in the `outer`th [D, B, H] of an array.
@@ -205,16 +207,17 @@ class Sweep {
   /// Loads the initial states, and clears the result beyond the sequence's end.
   void begin(const Machine& machine, int64_t sequence) const {
     const Row<Real> row = row_of(machine, sequence, 0);
-    const T* initial = operands_[kInitial].in<const T>(machine);
+    const T* initial = operands_[kInitial].address<const T>(machine);
     convert(initial + place(0, sequence), row.hidden);
     convert(row.hidden, row.operand);
     if (rnn_.cell == Cell::Lstm) convert(initial + place(1, sequence), row.memory);
     if (rnn_.cell == Cell::Gru) {
-      convert(operands_[kBias].in<const T>(machine) + direction_ * hidden_, row.memory);
+      convert(operands_[kBias].address<const T>(machine) + direction_ * hidden_, row.memory);
     }
     for (int64_t state = 0; state < out_.shape[0]; ++state) {
       for (int64_t time = length_of(machine, sequence); time < steps_; ++time) {
-        std::fill_n(out_.in<T>(machine) + place(state * steps_ + time, sequence), hidden_, T(0));
+        std::fill_n(out_.address<T>(machine) + place(state * steps_ + time, sequence), hidden_,
+                    T(0));
       }
     }
   }
@@ -225,20 +228,20 @@ class Sweep {
     if (turn >= length) return;
     const int64_t time = rnn_.reverses && direction_ == directions_ - 1 ? length - 1 - turn : turn;
     const int64_t gates = gate_count(rnn_.cell);
-    const T* inputs = operands_[kGates].in<const T>(machine) +
+    const T* inputs = operands_[kGates].address<const T>(machine) +
                       ((time * batch_ + sequence) * directions_ + direction_) * gates * hidden_;
     const Row<Real> row = row_of(machine, sequence, phase.gates);
     gates_.advance(phase, inputs, row, reinterpret_cast<Real*>(machine.local[thread]));
     if (phase.first_gate + phase.gates < gates) return;
-    T* const out = out_.in<T>(machine);
+    T* const out = out_.address<T>(machine);
     convert(row.hidden, out + place(time, sequence));
     if (rnn_.cell == Cell::Lstm) convert(row.memory, out + place(steps_ + time, sequence));
   }
 
   op::Rnn rnn_;
   int fault_;
-  std::vector<Placed> operands_;
-  Placed out_;
+  std::vector<Operand> operands_;
+  Operand out_;
   int64_t steps_;
   int64_t directions_;
   int64_t batch_;

@@ -177,8 +177,8 @@ void pool(const Patch& patch, std::byte* to) {
 }
 
 /// Copies `x` into the workspace with its channels last, and makes it stand for the copy.
-Action put_channels_last(Placed& x, Preparation& preparation) {
-  const Placed from = x;
+Action put_channels_last(Operand& x, Preparation& preparation) {
+  const Operand from = x;
   const int64_t channels = x.shape[1];
   const int64_t height = x.shape[2];
   const int64_t width = x.shape[3];
@@ -190,9 +190,10 @@ Action put_channels_last(Placed& x, Preparation& preparation) {
     split_work(threads, to.shape[0] * height, [&](int /*thread*/, int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         const int64_t source = row / height * from.strides[0] + row % height * from.strides[2];
-        copy_block({to.in<std::byte>(machine) + row * to.strides[2] * bytes, channels, 1},
-                   {from.in<std::byte>(machine) + source * bytes, from.strides[3], from.strides[1]},
-                   width, channels, bytes);
+        copy_block(
+            {to.address<std::byte>(machine) + row * to.strides[2] * bytes, channels, 1},
+            {from.address<std::byte>(machine) + source * bytes, from.strides[3], from.strides[1]},
+            width, channels, bytes);
       }
     });
   };
@@ -200,10 +201,10 @@ Action put_channels_last(Placed& x, Preparation& preparation) {
 
 Step prepare(const RoutineTask& task, Preparation& preparation) {
   const auto& align = std::get<op::RoiAlign>(task.operation);
-  Placed x(task.operands[0], preparation.sizes);
-  const Placed regions(task.operands[1], preparation.sizes);
-  const Placed images(task.operands[2], preparation.sizes);
-  const Placed out(task.out, preparation.sizes);
+  Operand x = Operand::of(task.operands[0], preparation.sizes);
+  const Operand regions = Operand::of(task.operands[1], preparation.sizes);
+  const Operand images = Operand::of(task.operands[2], preparation.sizes);
+  const Operand out = Operand::of(task.out, preparation.sizes);
   Step step;
   // A result costs about as much, channel by channel, as copying this many elements.
   constexpr int64_t kResultCost = 8;
@@ -224,16 +225,16 @@ Step prepare(const RoutineTask& task, Preparation& preparation) {
     split_work(threads, out.shape[0], [&](int thread, int64_t begin, int64_t end) {
       std::byte* local = machine.local[thread];
       for (int64_t region = begin; region < end; ++region) {
-        const float* box = regions.in<float>(machine) + 4 * region;
-        const int64_t image = images.in<int64_t>(machine)[region];
+        const float* box = regions.address<float>(machine) + 4 * region;
+        const int64_t image = images.address<int64_t>(machine)[region];
         if (image < 0 || image >= x.shape[0]) {
           *machine.fault = fault;
           return;
         }
-        run({x.in<std::byte>(machine) + image * x.strides[0] * bytes, x.shape[1], x.strides[1],
+        run({x.address<std::byte>(machine) + image * x.strides[0] * bytes, x.shape[1], x.strides[1],
              x.strides[2], x.strides[3], rows.between(box[1], box[3], local),
              columns.between(box[0], box[2], local + rows.bytes())},
-            out.in<std::byte>(machine) + region * region_bytes);
+            out.address<std::byte>(machine) + region * region_bytes);
       }
     });
   });

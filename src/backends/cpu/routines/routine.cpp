@@ -15,7 +15,7 @@ class OneStep : public CompiledTask {
   }
 
   std::vector<Step> prepare(Preparation& preparation) const override {
-    const bool is_empty = Placed(task_.out, preparation.sizes).elements() == 0;
+    const bool is_empty = Operand::of(task_.out, preparation.sizes).elements() == 0;
     return {is_empty ? Step() : prepare_(task_, preparation)};
   }
 
@@ -26,13 +26,6 @@ class OneStep : public CompiledTask {
 };
 
 }  // namespace
-
-Placed::Placed(const View& view, const Bindings& sizes)
-    : buffer(view.buffer),
-      dtype(view.dtype),
-      offset(sizes.evaluate(view.offset)),
-      shape(sizes.evaluate(view.shape)),
-      strides(sizes.evaluate(view.strides)) {}
 
 int threads_for(int64_t operations, const Preparation& preparation) {
   constexpr int64_t kLeastWork = 1 << 16;

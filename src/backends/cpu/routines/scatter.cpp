@@ -85,7 +85,7 @@ Apply apply_for(const op::Scatter& scatter, DType type) {
 class Walk {
  public:
   Walk(const RoutineTask& task, const Bindings& sizes)
-      : updates_(task.operands[0], sizes), fault_(task.fault) {
+      : updates_(Operand::of(task.operands[0], sizes)), fault_(task.fault) {
     const auto& scatter = std::get<op::Scatter>(task.operation);
     const Ints shape = sizes.evaluate(task.out.shape);
     const Ints strides = row_major_strides(shape);
@@ -93,7 +93,7 @@ class Walk {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (scatter.sources[axis] == op::Gather::kIndexed) {
         indices_.push_back(
-            {{task.operands[indices_.size() + 1], sizes}, shape[axis], strides[axis]});
+            {Operand::of(task.operands[indices_.size() + 1], sizes), shape[axis], strides[axis]});
       } else {
         target_strides[scatter.sources[axis]] += strides[axis];
       }
@@ -121,7 +121,7 @@ class Walk {
 
  private:
   struct Index {
-    Placed values;
+    Operand values;
     /// Of the axis that it indexes.
     int64_t size;
     int64_t stride;
@@ -169,7 +169,7 @@ class Walk {
     const bool is_flat = axes_.size() == 1;
     const Span lines = is_flat ? Span{0, 1} : Span{part.begin * lines_each, part.end * lines_each};
     const Span along = is_flat ? part : Span{0, inner.size};
-    const auto* updates = updates_.in<const std::byte>(machine);
+    const auto* updates = updates_.address<const std::byte>(machine);
     const size_t bytes = byte_size(updates_.dtype);
     std::array<int64_t, kBatch> targets;
     for (int64_t line = lines.begin; line < lines.end; ++line) {
@@ -208,7 +208,7 @@ class Walk {
       const int64_t size = indices_[k].size;
       const int64_t stride = indices_[k].stride;
       const int64_t step = inner.indices[k];
-      const auto* value = indices_[k].values.in<const int64_t>(machine) + first * step +
+      const auto* value = indices_[k].values.address<const int64_t>(machine) + first * step +
                           start_of(line, [k](const Stride& axis) { return axis.indices[k]; });
       for (int64_t& target : targets) {
         const int64_t position = *value < 0 ? *value + size : *value;
@@ -220,7 +220,7 @@ class Walk {
     return true;
   }
 
-  Placed updates_;
+  Operand updates_;
   std::vector<Index> indices_;
   int fault_;
   /// The line is the last.
@@ -232,12 +232,12 @@ class Walk {
 
 /// Halves are combined in a float32 copy, so that each is rounded once.
 template <class T>
-Action in_float32(Walk walk, const Placed& out, int threads, Preparation& preparation) {
+Action in_float32(Walk walk, const Operand& out, int threads, Preparation& preparation) {
   const int64_t count = out.elements();
   const size_t offset = preparation.reserve(count * sizeof(float));
   return [=, walk = std::move(walk), workspace = preparation.workspace](const Machine& machine) {
     auto* wide = reinterpret_cast<float*>(machine.buffer(workspace) + offset);
-    T* halves = out.in<T>(machine);
+    T* halves = out.address<T>(machine);
     for (int64_t i = 0; i < count; ++i) wide[i] = static_cast<float>(halves[i]);
     walk.run(machine, wide, threads);
     for (int64_t i = 0; i < count; ++i) halves[i] = T(wide[i]);
@@ -245,9 +245,9 @@ Action in_float32(Walk walk, const Placed& out, int threads, Preparation& prepar
 }
 
 Step prepare(const RoutineTask& task, Preparation& preparation) {
-  const int64_t updates = Placed(task.operands[0], preparation.sizes).elements();
+  const int64_t updates = Operand::of(task.operands[0], preparation.sizes).elements();
   if (updates == 0) return {};
-  const Placed out(task.out, preparation.sizes);
+  const Operand out = Operand::of(task.out, preparation.sizes);
   const int threads = threads_for(updates, preparation);
   Walk walk(task, preparation.sizes);
   if (is_half(out.dtype) && !std::get<op::Scatter>(task.operation).replaces) {
@@ -255,7 +255,7 @@ Step prepare(const RoutineTask& task, Preparation& preparation) {
     return {widened(std::move(walk), out, threads, preparation)};
   }
   return {[walk = std::move(walk), out, threads](const Machine& machine) {
-    walk.run(machine, out.in<std::byte>(machine), threads);
+    walk.run(machine, out.address<std::byte>(machine), threads);
   }};
 }
 

@@ -113,16 +113,16 @@ class Leaders {
 
 template <class K, class E>
 Action rank_rows(const RoutineTask& task, Preparation& preparation, MakeKeys<K> make) {
-  const Placed x(task.operands[0], preparation.sizes);
-  const Placed out(task.out, preparation.sizes);
+  const Operand x = Operand::of(task.operands[0], preparation.sizes);
+  const Operand out = Operand::of(task.out, preparation.sizes);
   const Problem problem{x.shape.back(), out.shape.back(),
                         std::get<op::TopK>(task.operation).largest, byte_size(x.dtype)};
   const int64_t rows = out.elements() / problem.count;
   const int threads = threads_for(x.elements() + 16 * out.elements(), preparation);
   preparation.need_local(problem.room() * sizeof(E));
   return [=](const Machine& machine) {
-    const auto* from = x.in<const std::byte>(machine);
-    auto* to = out.in<int64_t>(machine);
+    const auto* from = x.address<const std::byte>(machine);
+    auto* to = out.address<int64_t>(machine);
     split_work(threads, rows, [&](int thread, int64_t begin, int64_t end) {
       std::array<K, kBlock> keys;
       for (int64_t row = begin; row < end; ++row) {
