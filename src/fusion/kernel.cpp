@@ -60,6 +60,16 @@ std::vector<bool> inner_instructions(const Kernel& kernel) {
   return inner;
 }
 
+std::vector<int> passes_before(const Kernel& kernel) {
+  std::vector<int> passes;
+  for (const Instruction& instruction : kernel.body) {
+    int most = 0;
+    for (const int operand : instruction.operands) most = std::max(most, passes[operand]);
+    passes.push_back(most + (instruction.opcode == Opcode::Reduce ? 1 : 0));
+  }
+  return passes;
+}
+
 std::vector<BufferId> buffers_of(const Kernel& kernel) {
   std::vector<BufferId> buffers;
   const auto note = [&](BufferId buffer) {

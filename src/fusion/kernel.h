@@ -73,6 +73,9 @@ struct Kernel {
 /// Per instruction: whether it varies along the reduction axes. A Reduce does not.
 std::vector<bool> inner_instructions(const Kernel& kernel);
 
+/// Per instruction: how many passes over the reduction axes must have ended before it has its
+/// value. A Reduce counts its own.
+std::vector<int> passes_before(const Kernel& kernel);
 /// The buffers that the kernel loads, then those that it stores, each once, in order of first use.
 std::vector<BufferId> buffers_of(const Kernel& kernel);
 

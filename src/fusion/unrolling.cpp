@@ -16,15 +16,9 @@ constexpr size_t kMostInstructions = 2000;
 
 /// Whether one pass over the reduction axes does, and no index comes from data.
 bool is_plain(const Kernel& kernel) {
-  std::vector<bool> follows_reduce;
-  for (const Instruction& instruction : kernel.body) {
-    const bool follows =
-        std::ranges::any_of(instruction.operands, [&](int i) { return follows_reduce[i]; });
-    const bool reduces = instruction.opcode == Opcode::Reduce;
-    if (instruction.opcode == Opcode::Bind || (reduces && follows)) return false;
-    follows_reduce.push_back(follows || reduces);
-  }
-  return std::ranges::none_of(kernel.stores, &Store::inner);
+  return std::ranges::all_of(passes_before(kernel), [](int passes) { return passes <= 1; }) &&
+         std::ranges::count(kernel.body, Opcode::Bind, &Instruction::opcode) == 0 &&
+         std::ranges::none_of(kernel.stores, &Store::inner);
 }
 
 class Unroller {

@@ -43,15 +43,11 @@ class Translator {
   /// The Reduce instructions, grouped so that each depends only on those of earlier groups.
   std::vector<std::vector<int>> phases() const {
     std::vector<std::vector<int>> groups;
-    std::vector<size_t> depth(kernel_.body.size());
-    for (int position = 0; position < std::ssize(kernel_.body); ++position) {
-      const Instruction& instruction = kernel_.body[position];
-      for (const int operand : instruction.operands) {
-        depth[position] = std::max(depth[position], depth[operand]);
-      }
-      if (instruction.opcode != Opcode::Reduce) continue;
-      if (depth[position] == groups.size()) groups.emplace_back();
-      groups[depth[position]++].push_back(position);
+    const std::vector<int> passes = passes_before(kernel_);
+    for (int position = 0; position < std::ssize(passes); ++position) {
+      if (kernel_.body[position].opcode != Opcode::Reduce) continue;
+      if (passes[position] > std::ssize(groups)) groups.emplace_back();
+      groups[passes[position] - 1].push_back(position);
     }
     return groups;
   }

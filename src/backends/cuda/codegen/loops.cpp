@@ -31,6 +31,7 @@ class LoopWriter {
         parallel_(kernel.parallel),
         reduce_(kernel.reduce),
         inner_(inner_instructions(kernel)),
+        phase_(passes_before(kernel)),
         ready_(kernel.body.size()) {
     std::vector<Axis>& spread = schedule.along_rows ? reduce_ : parallel_;
     if (!spread.empty()) spread.back() = lanes_.group;
@@ -39,11 +40,6 @@ class LoopWriter {
       std::rotate(loaded, loaded + 1, parallel_.end());
     }
     passes_ = ceil_div(total_extent(reduce_), schedule.parts);
-    for (const Instruction& instruction : kernel_.body) {
-      int phase = 0;
-      for (const int operand : instruction.operands) phase = std::max(phase, phase_[operand]);
-      phase_.push_back(phase + (instruction.opcode == Opcode::Reduce ? 1 : 0));
-    }
     const bool revisits =
         std::ranges::max(phase_) > 1 || std::ranges::any_of(kernel_.stores, &Store::inner);
     keeps_ = revisits && passes_.is_constant() && passes_.value() > 0 &&
