@@ -50,18 +50,14 @@ std::vector<int> cut_points(const Kernel& epilogue) {
 
 Kernel remainder(const Kernel& epilogue, int cut, const View& partial) {
   Kernel kernel = epilogue;
-  for (Instruction& instruction : kernel.body) {
-    for (int& operand : instruction.operands) ++operand;
-  }
-  ++kernel.stores.front().value;
   const Instruction load{.opcode = Opcode::Load,
                          .type = partial.dtype,
                          .buffer = partial.buffer,
                          .index = offset_of(partial, position_of(kernel.parallel))};
   const DType type = kernel.body[cut].type;
   kernel.body[cut] = load;
-  if (partial.dtype != type) kernel.body[cut] = {Opcode::Cast, type, std::vector<int>(1, 0)};
-  kernel.body.insert(kernel.body.begin(), load);
+  if (partial.dtype != type) kernel.body[cut] = {Opcode::Cast, type, std::vector<int>(1, -1)};
+  prepend(kernel, load);
   return normalized(std::move(kernel));
 }
 

@@ -44,6 +44,12 @@ Expr total_extent(const std::vector<Axis>& axes) {
   return total;
 }
 
+Expr flat_index(const std::vector<Axis>& axes) {
+  Expr rank = 0;
+  for (const Axis& axis : axes) rank = rank * axis.extent + axis.index;
+  return rank;
+}
+
 Expr offset_of(const View& view, const Position& position) {
   Expr offset = view.offset;
   for (size_t axis = 0; axis < position.size(); ++axis) {

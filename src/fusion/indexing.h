@@ -18,6 +18,8 @@ std::vector<Axis> make_axes(std::string_view prefix, const Dims& shape);
 Position position_of(const std::vector<Axis>& axes);
 /// How many positions the axes have together.
 Expr total_extent(const std::vector<Axis>& axes);
+/// The row-major rank of the axes' position among those.
+Expr flat_index(const std::vector<Axis>& axes);
 
 Expr offset_of(const View& view, const Position& position);
 /// The position in `to` with the same row-major rank as `position` has in `from`.

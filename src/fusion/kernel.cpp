@@ -94,6 +94,14 @@ Kernel with_expressions(Kernel kernel, const std::function<Expr(Expr)>& change) 
   return kernel;
 }
 
+void prepend(Kernel& kernel, Instruction instruction) {
+  for (Instruction& later : kernel.body) {
+    for (int& operand : later.operands) ++operand;
+  }
+  for (Store& store : kernel.stores) ++store.value;
+  kernel.body.insert(kernel.body.begin(), std::move(instruction));
+}
+
 std::string to_string(const Kernel& kernel) {
   std::string result = "parallel " + axes_to_string(kernel.parallel);
   if (!kernel.reduce.empty()) result += " reduce " + axes_to_string(kernel.reduce);

@@ -82,6 +82,9 @@ std::vector<BufferId> buffers_of(const Kernel& kernel);
 /// Applies `change` to every expression: extents, indices, guards and offsets.
 Kernel with_expressions(Kernel kernel, const std::function<Expr(Expr)>& change);
 
+/// Puts `instruction` first and renumbers the rest. Operands that were -1 then name it.
+void prepend(Kernel& kernel, Instruction instruction);
+
 /// The same loop nest, easier to schedule: no dead instruction, no axis of extent 1, parallel axes
 /// in the order of the last store's memory and reduction axes in that of the loads' (the innermost
 /// last), and neighbours merged where every expression allows it. Not for an epilogue.

@@ -15,9 +15,8 @@ bool fills_a_buffer(const Kernel& kernel, const Program& program) {
   }
   const Store& store = kernel.stores.front();
   const Buffer& buffer = program.buffers[store.buffer];
-  Expr rank = 0;
-  for (const Axis& axis : kernel.parallel) rank = rank * axis.extent + axis.index;
-  return buffer.role == Buffer::Role::Temporary && is_half(buffer.dtype) && store.offset == rank &&
+  return buffer.role == Buffer::Role::Temporary && is_half(buffer.dtype) &&
+         store.offset == flat_index(kernel.parallel) &&
          buffer.elements == total_extent(kernel.parallel);
 }
 

@@ -48,11 +48,7 @@ Kernel reduce_chunks(Kernel kernel, int reduce, const Axis& chunk, BufferId scra
 /// Makes Reduce `reduce` combine the chunks' results, which `partial` loads.
 Kernel combine_chunks(Kernel kernel, int reduce, const Axis& chunk, const Instruction& partial) {
   kernel.body[reduce].operands = {-1};
-  for (Instruction& instruction : kernel.body) {
-    for (int& operand : instruction.operands) ++operand;
-  }
-  for (Store& store : kernel.stores) ++store.value;
-  kernel.body.insert(kernel.body.begin(), partial);
+  prepend(kernel, partial);
   kernel.reduce = {chunk};
   return normalized(std::move(kernel));
 }
@@ -74,8 +70,7 @@ std::optional<SplitReduction> split_reduction(Kernel kernel, int64_t chunks, Buf
   }
 
   const Expr rows = total_extent(kernel.parallel);
-  Expr row = 0;
-  for (const Axis& axis : kernel.parallel) row = row * axis.extent + axis.index;
+  const Expr row = flat_index(kernel.parallel);
   // The scratch buffer has the chunks' results, which each Reduce reuses, and then the totals.
   const Axis chunk{Expr::index("chunk", chunks), chunks};
   const Expr partial = chunk.index * rows + row;
