@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "plugin/boundary.h"
+#include "plugin/abi.h"
 #include "plugin/bridges.h"
 #include "plugin/examples.h"
 #include "plugin/kernel_operator.h"
@@ -15,16 +15,18 @@ namespace tenon {
 namespace {
 
 /// The table that a library's entry point receives, and what it adds through that.
-class Loader : public TenonHost {
+class Loader : public TenonHost, public Exposing<Loader, TenonHost> {
  public:
   Loader(std::string path, Library library)
-      : TenonHost{sizeof(TenonHost), TENON_PLUGIN_ABI_VERSION, on_fail, on_add_formula,
-                  on_add_operator},
+      : TenonHost{sizeof(TenonHost), TENON_PLUGIN_ABI_VERSION,
+                  exposed<&Loader::on_load_failure, TENON_FAILED>,
+                  exposed<&Loader::on_add_formula, TENON_FAILED>,
+                  exposed<&Loader::on_add_operator, TENON_FAILED>},
         path_(std::move(path)),
         library_(std::move(library)) {}
 
   std::vector<PluginOperator> run(const std::function<uint32_t(TenonHost*)>& entry) {
-    const uint32_t version = boundary_.enter([&] { return entry(this); });
+    const uint32_t version = boundary.enter([&] { return entry(this); });
     if (version > TENON_PLUGIN_ABI_VERSION) {
       throw Error(text("it needs plugin ABI version {}, and this Tenon has version {}", version,
                        TENON_PLUGIN_ABI_VERSION),
@@ -37,26 +39,9 @@ class Loader : public TenonHost {
   }
 
  private:
-  static TenonStatus on_fail(TenonHost* host, const char* message) {
-    return static_cast<Loader*>(host)->boundary_.guard<TenonStatus>(
-        TENON_FAILED,
-        [&]() -> TenonStatus { throw Error(message != nullptr ? message : "failed"); });
-  }
-
-  static TenonStatus on_add_formula(TenonHost* host, const TenonFormula* formula) {
-    auto& self = *static_cast<Loader*>(host);
-    return self.boundary_.guard<TenonStatus>(TENON_FAILED, [&] {
-      self.add(read_sized(formula, "TenonFormula"));
-      return TENON_OK;
-    });
-  }
-
-  static TenonStatus on_add_operator(TenonHost* host, const TenonOperator* definition) {
-    auto& self = *static_cast<Loader*>(host);
-    return self.boundary_.guard<TenonStatus>(TENON_FAILED, [&] {
-      self.add(read_sized(definition, "TenonOperator"));
-      return TENON_OK;
-    });
+  // NOLINTNEXTLINE(*-member-functions-to-static): the table is made of members.
+  TenonStatus on_load_failure(const char* message) {
+    throw Error(message != nullptr ? message : "failed");
   }
 
   /// A formula and an operator begin alike.
@@ -83,13 +68,16 @@ class Loader : public TenonHost {
     added.formula = {held, &held->first};
   }
 
-  void add(const TenonFormula& formula) {
+  TenonStatus on_add_formula(const TenonFormula* given) {
+    const TenonFormula formula = read_sized(given, "TenonFormula");
     PluginOperator& added = begin(formula);
     added.examples = read_examples(formula.examples);
     attach(added, formula);
+    return TENON_OK;
   }
 
-  void add(const TenonOperator& definition) {
+  TenonStatus on_add_operator(const TenonOperator* given) {
+    const TenonOperator definition = read_sized(given, "TenonOperator");
     PluginOperator& added = begin(definition);
     try {
       added.kernels = std::make_shared<KernelOperator>(definition, library_);
@@ -97,16 +85,16 @@ class Loader : public TenonHost {
     } catch (const Error& error) {
       throw error.within(added.name);
     }
-    if (definition.formula == nullptr) return;
+    if (definition.formula == nullptr) return TENON_OK;
     TenonFormula formula = read_sized(definition.formula, "TenonFormula");
     formula.min_inputs = definition.min_inputs;
     formula.max_inputs = definition.max_inputs;
     attach(added, formula);
+    return TENON_OK;
   }
 
   std::string path_;
   Library library_;
-  Boundary boundary_;
   std::vector<PluginOperator> added_;
 };
 
