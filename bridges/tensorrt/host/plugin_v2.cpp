@@ -52,8 +52,7 @@ class PluginV2 : public Plugin {
   }
 
   std::vector<DataType> output_types(const Tensors& tensors) override {
-    std::vector<DataType> inputs(tensors.input_count() + kSpareEntries);
-    for (int32_t i = 0; i < tensors.input_count(); ++i) inputs[i] = tensors.inputs()[i].desc.type;
+    const std::vector<DataType> inputs = tensors.input_types();
     std::vector outputs(output_count(), inputs.front());
     for (int32_t i = 0; kind() != PluginVersion::kV2 && i < output_count(); ++i) {
       outputs[i] = as<IPluginV2Ext>().getOutputDataType(i, inputs.data(), tensors.input_count());

@@ -79,8 +79,7 @@ class PluginV3 : public Plugin {
   }
 
   std::vector<DataType> output_types(const Tensors& tensors) override {
-    std::vector<DataType> inputs(tensors.input_count() + kSpareEntries);
-    for (int32_t i = 0; i < tensors.input_count(); ++i) inputs[i] = tensors.inputs()[i].desc.type;
+    const std::vector<DataType> inputs = tensors.input_types();
     std::vector<DataType> outputs(output_count());
     check_status(building(*created_).getOutputDataTypes(outputs.data(), output_count(),
                                                         inputs.data(), tensors.input_count()),

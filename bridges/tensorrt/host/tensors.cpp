@@ -20,6 +20,12 @@ void Tensors::set_format(int32_t position, TensorFormat format) {
   dynamic_[position].desc.format = plain_[position].format = format;
 }
 
+std::vector<DataType> Tensors::input_types() const {
+  std::vector<DataType> types(input_count_ + kSpareEntries);
+  for (int32_t i = 0; i < input_count_; ++i) types[i] = dynamic_[i].desc.type;
+  return types;
+}
+
 bool Tensors::has_shapes_of(const Tensors& other) const {
   return std::ranges::equal(plain_, other.plain_, [](const auto& a, const auto& b) {
     return std::ranges::equal(a.dims.d, b.dims.d);

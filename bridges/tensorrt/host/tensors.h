@@ -27,6 +27,8 @@ class Tensors {
   const PluginTensorDesc* plain_inputs() const { return plain_.data(); }
   const PluginTensorDesc* plain_outputs() const { return plain_inputs() + input_count_; }
 
+  /// With the spare entries.
+  std::vector<DataType> input_types() const;
   bool has_shapes_of(const Tensors& other) const;
 
  private:
