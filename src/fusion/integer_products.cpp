@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/arithmetic.h"
 #include "ir/rewriter.h"
 #include "ir/view.h"
 
@@ -98,8 +99,8 @@ class Product {
     if (!summed_.is_constant()) return std::nullopt;
     const int64_t summed = summed_.value();
     const Tensor* weights = source_.constant(node_.inputs[1]);
-    for (int64_t parts = 1; parts <= kMostParts; parts += (parts + 3) / 4) {
-      const int64_t length = (summed + parts - 1) / parts;
+    for (int64_t parts = 1; parts <= kMostParts; parts += divide_up(parts, 4)) {
+      const int64_t length = divide_up(summed, parts);
       if (length <= safe) return length;
       if (weights == nullptr) continue;
       const Ints folded{weights->size() / summed / inner.value(), summed, inner.value()};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/parallel.h"
 
 namespace tenon::cuda {
@@ -81,7 +82,7 @@ void Staging::copy(void* to, const void* from, size_t bytes, cudaStream_t stream
   if (!is_staged || !pin(threads)) {
     return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying");
   }
-  const size_t share = (bytes + threads - 1) / threads;
+  const size_t share = divide_up(bytes, threads);
   run_jobs(threads, [&](size_t thread) {
     select_gpu(ordinal_);
     const size_t first = thread * share;

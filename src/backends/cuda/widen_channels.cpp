@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backends/cuda/codegen/slabs.h"
+#include "base/arithmetic.h"
 #include "fusion/program.h"
 #include "ir/rewriter.h"
 
@@ -67,8 +68,7 @@ std::optional<Value> widen(Rewriter& rewriter, Value value) {
   const int64_t stride = window.strides.back();
   const int64_t pixels = window.dilations.back() == 1 && stride <= taps ? stride : 1;
   const int64_t multiple = run / std::gcd(run, pixels);
-  const Folding folding{pixels, (channels + multiple - 1) / multiple * multiple,
-                        (taps + pixels - 1) / pixels};
+  const Folding folding{pixels, round_up(channels, multiple), divide_up(taps, pixels)};
 
   Value x = rewriter.mapped(node.inputs[0]);
   const Dims shape = rewriter.shape(x);

@@ -96,7 +96,7 @@ struct Counter {
   /// The side of the tile that lies along the axis, if any.
   Span side = kUniform;
 
-  int64_t tiles() const { return (extent + step - 1) / step; }
+  int64_t tiles() const { return divide_up(extent, step); }
 };
 
 struct Bytecode {

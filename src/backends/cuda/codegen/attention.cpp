@@ -5,6 +5,7 @@
 #include "backends/cuda/codegen/body.h"
 #include "backends/cuda/codegen/device_files.h"
 #include "backends/cuda/codegen/slabs.h"
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace tenon::cuda {
@@ -28,7 +29,7 @@ int shared_bytes(const AttentionTask& task, const AttentionSchedule& schedule) {
   const auto depth = static_cast<int>(task.q.shape[3].value());
   const auto width = static_cast<int>(task.v.shape[3].value());
   if (schedule.warps == 0) return kScalarQueries * (2 * (depth | 1) + width) * 4;
-  const auto pitch = [](int halves) { return (halves + 15) / 16 * 32 + 16; };
+  const auto pitch = [](int halves) { return divide_up(halves, 16) * 32 + 16; };
   return schedule.warps * kQueriesPerWarp * pitch(std::max(depth, width)) +
          2 * kKeysPerStage * (pitch(depth) + pitch(width));
 }
