@@ -7,8 +7,6 @@ namespace {
 
 constexpr int kOldestArchitecture = 80;
 
-}  // namespace
-
 int count_gpus() {
   int driver = 0;
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
@@ -26,6 +24,8 @@ int count_gpus() {
   check(status, "counting the GPUs");
   return count;
 }
+
+}  // namespace
 
 Gpu find_gpu(int ordinal) {
   const int count = count_gpus();

@@ -24,7 +24,6 @@ struct Gpu {
 
 /// Throws, with the remedy, if there is no driver, no such card, or it is older than sm_80.
 Gpu find_gpu(int ordinal);
-int count_gpus();
 /// A typical card of that architecture.
 Gpu imagine_gpu(int architecture);
 
