@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/parsing.h"
 #include "calibration/identity.h"
 #include "passes/int8_layers.h"
 
@@ -97,8 +98,7 @@ Calibration parse_own(std::string_view contents, const OnnxModel& model) {
 
 Calibration read_cache(const std::string& path, const OnnxModel& model, Reporter& reporter) {
   const MappedFile file(path, "calibration cache");
-  std::string_view contents = file.contents();
-  if (contents.starts_with("\xef\xbb\xbf")) contents.remove_prefix(3);
+  const std::string_view contents = without_byte_order_mark(file.contents());
   const std::string place = text("calibration cache \"{}\"", path);
   try {
     if (contents.starts_with("TRT-")) return {parse_tensorrt_cache(contents, model, reporter)};

@@ -1,10 +1,10 @@
 // TensorRT's cache: a header, then `name: hex` with the bits of each tensor's scale.
 #include <bit>
-#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/parsing.h"
 #include "calibration/cache.h"
 #include "calibration/identity.h"
 #include "passes/int8_layers.h"
@@ -17,13 +17,11 @@ constexpr std::string_view kBlanks = " \t\r";
 
 std::optional<float> scale_of(std::string_view digits) {
   digits.remove_prefix(std::min(digits.size(), digits.find_first_not_of(kBlanks)));
-  uint32_t bits = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), bits, 16);
-  const auto scale = std::bit_cast<float>(bits);
+  const std::optional<uint32_t> bits = number_in<uint32_t>(digits, 16);
   // TensorRT leaves out leading zeros, but a short number other than 0 is a file cut short.
-  const bool is_whole =
-      error == std::errc{} && end == digits.end() && (bits == 0 || digits.size() >= 7);
-  return is_whole && scale >= 0 ? std::optional(scale) : std::nullopt;
+  if (!bits || (*bits != 0 && digits.size() < 7)) return std::nullopt;
+  const auto scale = std::bit_cast<float>(*bits);
+  return scale >= 0 ? std::optional(scale) : std::nullopt;
 }
 
 }  // namespace

@@ -1,43 +1,35 @@
 #include "ir/syntax.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
 #include "base/narrow.h"
+#include "base/parsing.h"
 
 namespace tenon::syntax {
 namespace {
 
 bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
-template <class T, class... Base>
-std::optional<T> number(std::string_view token, Base... base) {
-  T value{};
-  const char* end = token.end();
-  const auto [stop, error] = std::from_chars(token.begin(), end, value, base...);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
-}
-
 std::optional<Scalar> scalar(std::string_view token, DType type) {
   if (type == DType::Bool) {
     if (token == "true" || token == "1") return Scalar::of_integer(type, 1);
     if (token == "false" || token == "0") return Scalar::of_integer(type, 0);
   } else if (type == DType::F64) {
-    if (const auto value = number<double>(token)) return Scalar::of(type, *value);
+    if (const auto value = number_in<double>(token)) return Scalar::of(type, *value);
   } else if (is_narrow(type)) {
-    const auto value = number<double>(token);
+    const auto value = number_in<double>(token);
     if (value && (is_narrow_float(type) || Scalar::of(type, *value).to_double() == *value)) {
       return Scalar::of(type, *value);
     }
   } else if (is_float(type)) {
     // Going through double would round twice.
-    if (const auto value = number<float>(token)) return Scalar::of(type, *value);
+    if (const auto value = number_in<float>(token)) return Scalar::of(type, *value);
   } else if (type == DType::U64) {
-    if (const auto value = number<uint64_t>(token)) {
+    if (const auto value = number_in<uint64_t>(token)) {
       return Scalar::of_integer(type, static_cast<int64_t>(*value));
     }
-  } else if (const auto value = number<int64_t>(token)) {
+  } else if (const auto value = number_in<int64_t>(token)) {
     const Scalar result = Scalar::of_integer(type, *value);
     if (result.integer == *value) return result;
   }
@@ -153,7 +145,7 @@ std::string Scanner::quoted() {
     }
     const std::string_view escape = take(4);
     const bool is_whole = escape.size() == 4 && escape[1] == 'x';
-    const auto byte = is_whole ? number<uint8_t>(escape.substr(2), 16) : std::nullopt;
+    const auto byte = is_whole ? number_in<uint8_t>(escape.substr(2), 16) : std::nullopt;
     if (!byte) fail("a backslash must be followed by x and two hexadecimal digits");
     bytes += static_cast<char>(*byte);
   }
@@ -165,7 +157,7 @@ int64_t Scanner::integer(bool negated) {
   negated = accept("-") != negated;
   if (!is_digit(peek())) expected("an integer");
   const std::string token = text("{}{}", negated ? "-" : "", word());
-  const std::optional<int64_t> value = number<int64_t>(token);
+  const std::optional<int64_t> value = number_in<int64_t>(token);
   if (!value) fail("{} is not a 64-bit integer", token);
   return *value;
 }

@@ -1,9 +1,9 @@
 #include "surgeon/axes.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/parsing.h"
 #include "surgeon/structure.h"
 #include "surgeon/survey.h"
 
@@ -11,10 +11,9 @@ namespace tenon::surgeon {
 namespace {
 
 Axis axis_from(const std::string& word) {
-  int64_t size = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), size);
-  if (error != std::errc{} || end != word.data() + word.size()) return {std::nullopt, word};
-  if (size < 0) fail("an axis cannot have size {}", size);
+  const std::optional<int64_t> size = number_in<int64_t>(word);
+  if (!size) return {std::nullopt, word};
+  if (*size < 0) fail("an axis cannot have size {}", *size);
   return {size};
 }
 

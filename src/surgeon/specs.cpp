@@ -1,20 +1,13 @@
 #include "surgeon/specs.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/parsing.h"
 #include "surgeon/structure.h"
 
 namespace tenon::surgeon {
 namespace {
-
-template <class Number>
-std::optional<Number> number_in(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  return error == std::errc{} && end == word.end() ? std::optional(number) : std::nullopt;
-}
 
 Names split(std::string_view list, char separator) {
   Names parts(list.empty() ? 0 : 1);

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/parsing.h"
 #include "io/npy.h"
 
 namespace tenon {
@@ -35,12 +36,12 @@ Ints by_folder(const std::vector<std::string>& images) {
 }
 
 Ints from_text(const std::string& path, const std::vector<std::string>& images) {
-  std::istringstream lines(std::string(MappedFile(path, "file of labels").contents()));
+  const MappedFile source(path, "file of labels");
+  std::istringstream lines(std::string(without_byte_order_mark(source.contents())));
   Ints labels;
   std::multimap<std::string, std::pair<std::string, int64_t>> by_name;
   std::string line;
   for (size_t number = 1; std::getline(lines, line); ++number) {
-    if (number == 1 && line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
     line.erase(line.find_last_not_of(" \t\r") + 1);
     if (line.empty()) continue;
     const size_t gap = line.find_last_of(" \t,");

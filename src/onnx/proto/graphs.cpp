@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/parsing.h"
 #include "onnx/proto/convert.h"
 
 namespace tenon::importer {
@@ -116,8 +117,7 @@ const char* parsable(const std::string& contents) {
       fail("its brackets nest more than {} deep, which is the limit", kDeepest);
     }
   }
-  constexpr std::string_view kMark = "\xEF\xBB\xBF";
-  return contents.c_str() + (contents.starts_with(kMark) ? kMark.size() : 0);
+  return without_byte_order_mark(contents).data();  // It still ends in the string's 0.
 }
 
 void parse_text(onnx::ModelProto& proto, const std::string& path, const std::string& contents) {

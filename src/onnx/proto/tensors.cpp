@@ -1,11 +1,11 @@
 // TensorProto, in all the ways that it can hold its elements.
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/narrow.h"
+#include "base/parsing.h"
 #include "onnx/proto/convert.h"
 #include "onnx/tensor_file.h"
 
@@ -16,12 +16,8 @@ using onnx::TensorProto;
 
 uint64_t parse_count(const onnx::StringStringEntryProto& entry) {
   const std::string_view digits = entry.value();
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
-  if (error != std::errc() || end != digits.end()) {
-    fail("its external data has the {} \"{}\", which is not a count of bytes", entry.key(), digits);
-  }
-  return count;
+  if (const std::optional<uint64_t> count = number_in<uint64_t>(digits)) return *count;
+  fail("its external data has the {} \"{}\", which is not a count of bytes", entry.key(), digits);
 }
 
 /// Shares `data`, unless it is packed, misaligned or holds bools, whose bytes must become 0 or 1.
