@@ -100,6 +100,20 @@ void arrange(Body& body) {
   body.nodes = std::move(sorted);
 }
 
+ModelNode with_arguments(ModelNode node, const Attributes* arguments) {
+  Attributes resolved;
+  for (auto& [name, value] : node.attributes) {
+    const auto* reference = std::get_if<AttributeReference>(&value);
+    if (reference == nullptr || arguments == nullptr) {
+      resolved.emplace(name, std::move(value));
+    } else if (const auto given = arguments->find(reference->name); given != arguments->end()) {
+      resolved.emplace(name, given->second);
+    }
+  }
+  node.attributes = std::move(resolved);
+  return node;
+}
+
 std::string qualified(std::string_view domain, std::string_view op) {
   return domain.empty() ? std::string(op) : text("{}::{}", domain, op);
 }

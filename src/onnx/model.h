@@ -110,6 +110,10 @@ void arrange(Body& body);
 /// Throws what is wrong with a file, with these contents, from which no model could be read.
 [[noreturn]] void reject_file(const std::string& path, std::string_view contents, bool parsed);
 
+/// A node of a function's body, for one call: a reference becomes the attribute that it names among
+/// `arguments`, and is left out if there is none. With null, references stay.
+ModelNode with_arguments(ModelNode node, const Attributes* arguments);
+
 /// `Op`, or `domain::Op` outside the default domain.
 std::string qualified(std::string_view domain, std::string_view op);
 

@@ -91,20 +91,6 @@ Unsupported finding_for(const ModelNode& node, const Scope& scope, const Error& 
           error.remedy()};
 }
 
-ModelNode with_arguments(ModelNode node, const Attributes* arguments) {
-  Attributes resolved;
-  for (auto& [name, value] : node.attributes) {
-    const auto* reference = std::get_if<AttributeReference>(&value);
-    if (reference == nullptr || arguments == nullptr) {
-      resolved.emplace(name, std::move(value));
-    } else if (const auto given = arguments->find(reference->name); given != arguments->end()) {
-      resolved.emplace(name, given->second);
-    }
-  }
-  node.attributes = std::move(resolved);
-  return node;
-}
-
 void check_attribute_names(const ModelNode& node, const Names& known, std::string_view definer) {
   for (const auto& [name, value] : node.attributes) {
     if (std::ranges::count(known, name) != 0) continue;

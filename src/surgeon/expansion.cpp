@@ -107,13 +107,8 @@ class Recorder {
     for (size_t i = 0; i < std::min(inputs.size(), function.body.inputs.size()); ++i) {
       scope[function.body.inputs[i].name] = inputs[i];
     }
-    for (ModelNode part : function.body.nodes) {
-      for (const auto& [name, value] : importer::Attributes(part.attributes)) {
-        const auto* reference = std::get_if<importer::AttributeReference>(&value);
-        if (reference == nullptr) continue;
-        part.attributes.erase(name);
-        if (given.contains(reference->name)) part.attributes[name] = given.at(reference->name);
-      }
+    for (const ModelNode& written : function.body.nodes) {
+      const ModelNode part = importer::with_arguments(written, &given);
       Operands operands;
       for (const std::string& name : part.inputs) operands.push_back(scope[name]);
       const auto imported = function.opsets.find(part.domain);
