@@ -164,11 +164,8 @@ Changes extract(Model& model, Ports inputs, Ports outputs, const PluginRegistry*
                      input.name),
                 "leave it out");
   }
+  changes.append(drop_unused_inputs(graph));
   const NameSet initialized = names_of(graph.initializers);
-  std::erase_if(graph.inputs, [&](const Port& input) {
-    if (!read.contains(input.name)) changes.add("removed inputs", input.name);
-    return !read.contains(input.name);
-  });
   for (const Port& input : graph.inputs) {
     if (initialized.contains(input.name)) continue;
     note(changes, "inputs", {input});

@@ -116,15 +116,6 @@ void drop_stray_annotations(Body& root, Changes& changes) {
   });
 }
 
-void drop_unused_inputs(Body& graph, Changes& changes) {
-  const NameSet read = tensors_read(graph);
-  std::erase_if(graph.inputs, [&](const Port& input) {
-    if (read.contains(input.name)) return false;
-    changes.add("removed inputs", input.name);
-    return true;
-  });
-}
-
 }  // namespace
 
 Names tensors_read(const Node& node) {
@@ -264,12 +255,23 @@ Changes drop_unread(Body& body, NameSet tensors) {
   return changes;
 }
 
+Changes drop_unused_inputs(Body& graph) {
+  Changes changes;
+  const NameSet read = tensors_read(graph);
+  std::erase_if(graph.inputs, [&](const Port& input) {
+    if (read.contains(input.name)) return false;
+    changes.add("removed inputs", input.name);
+    return true;
+  });
+  return changes;
+}
+
 Changes clean(Model& model, bool remove_unused_inputs) {
   Changes changes;
   for_each_root(model, [&](Body& root, const Opsets& /*opsets*/) {
     changes.append(drop_unread(root, tensors_defined_within(root)));
   });
-  if (remove_unused_inputs) drop_unused_inputs(model.graph, changes);
+  if (remove_unused_inputs) changes.append(drop_unused_inputs(model.graph));
   for_each_root(model, [&](Body& root, const Opsets&) { drop_stray_annotations(root, changes); });
   changes.append(sort_nodes(model));
   return changes;

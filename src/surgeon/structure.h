@@ -38,6 +38,8 @@ void rename_tensors(Body& body, const Renaming& renaming);
 /// Removes what makes `tensors` if nothing reads it any more, then what that leaves unread, and so
 /// on, in subgraphs too. Inputs stay, unless they have an initializer.
 Changes drop_unread(Body& body, NameSet tensors);
+/// Removes the inputs that no node or output reads.
+Changes drop_unused_inputs(Body& graph);
 /// Removes every node, initializer and annotation that no output needs, and sorts the rest.
 Changes clean(Model& model, bool remove_unused_inputs = false);
 
