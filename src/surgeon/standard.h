@@ -19,8 +19,6 @@ struct Signature {
     bool is_required = false;
   };
 
-  /// The opset that last changed it.
-  int64_t since = 0;
   /// The last stands for all the rest of a variadic list.
   std::vector<Input> inputs;
   size_t least_inputs = 0;

@@ -29,7 +29,6 @@ Signature::Input input_of(const OpSchema::FormalParameter& parameter) {
 
 Signature describe(const OpSchema& schema) {
   Signature signature{
-      .since = schema.SinceVersion(),
       .least_inputs = static_cast<size_t>(schema.min_input()),
       .most_inputs = static_cast<size_t>(schema.max_input()),
       .least_outputs = static_cast<size_t>(schema.min_output()),
