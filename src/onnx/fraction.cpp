@@ -28,14 +28,13 @@ Fraction reduced(Expr numerator, Expr denominator) {
 
 std::optional<Fraction> to_fraction(double value) {
   constexpr double kLargest = 0x1p40;
-  constexpr int64_t kLargestSimple = 1000;
   constexpr int64_t kFinest = int64_t{1} << 32;
   if (!(std::abs(value) <= kLargest)) return std::nullopt;
   for (int64_t below = 1; below <= kFinest; below += below < 1024 ? 1 : below) {
     const double scaled = value * static_cast<double>(below);
     const double above = std::round(scaled);
-    const bool stands_for =
-        below <= kLargestSimple && static_cast<float>(above / static_cast<double>(below)) == value;
+    const bool stands_for = below <= kLargestSimpleDenominator &&
+                            static_cast<float>(above / static_cast<double>(below)) == value;
     if (above == scaled || stands_for) return Fraction{static_cast<int64_t>(above), below};
     if (std::abs(scaled) > kLargest) break;
   }

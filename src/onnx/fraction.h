@@ -17,6 +17,9 @@ struct Fraction {
 
 using Fractions = std::vector<Fraction>;
 
+/// Up to this, a ratio stands for the float32 that it rounds to.
+inline constexpr int64_t kLargestSimpleDenominator = 1000;
+
 /// The ratio of small integers that a float32 stands for (7/10 for 0.7f), or else its exact value.
 /// Nothing if it is too large or too small to take part in a size.
 std::optional<Fraction> to_fraction(double value);

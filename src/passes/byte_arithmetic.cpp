@@ -10,8 +10,6 @@ namespace {
 
 using enum Function;
 
-bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
-
 /// For each value, the latest product whose epilogue it can be part of.
 std::vector<std::optional<Value>> hosts_of(const Graph& graph) {
   std::vector<std::optional<Value>> hosts(graph.size());

@@ -18,7 +18,6 @@ using enum Function;
 
 constexpr float kLargestHalf = 65504;
 constexpr float kLargestBfloat = 0x1.fep127F;
-constexpr float kSmallestNormalHalf = 0x1p-14F;
 /// A constant factor above this leaves activations too little of the half range.
 constexpr float kLargestFactor = 1024;
 /// A sum of this many elements is no riskier than the residual additions that every model has.

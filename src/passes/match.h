@@ -12,6 +12,10 @@ inline constexpr int64_t kLargeConstant = int64_t{1} << 16;
 /// A score that has this added to it loses every bit of its own, and gets no weight from softmax.
 inline constexpr double kMaskedScore = -1e30;
 
+inline constexpr float kSmallestNormalHalf = 0x1p-14F;
+
+constexpr bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
+
 /// Conv, ConvTranspose or MatMul.
 bool is_product(const Node& node);
 /// What `value` is a view of, or else itself.

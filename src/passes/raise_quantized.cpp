@@ -72,8 +72,6 @@ std::optional<Parameter> parameter_of(const Graph& graph, Value operand, const V
   return parameter;
 }
 
-bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
-
 std::optional<Factor> factor_of(const Graph& graph, Value x) {
   Factor factor;
   for (; is_view(graph.node(x)); x = graph.node(x).inputs[0]) {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "ir/view.h"
+#include "passes/match.h"
 
 namespace tenon::passes {
 namespace {
 
 /// Half of float16's range, since other data will go further than the samples did.
 constexpr float kLargestSafePeak = 32752;
-constexpr float kSmallestNormalHalf = 0x1p-14F;
 
 }  // namespace
 

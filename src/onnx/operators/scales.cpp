@@ -22,7 +22,6 @@ void add_known_elements(Call& call, Value vector, PartialFractions& known) {
 
 /// For each scale, a row of its numerator, its denominator and the scaled size.
 Value resolve_on_device(Call& call, Value scales, const Dims& sizes) {
-  constexpr int64_t kLargestSimple = 1000;
   constexpr double kFinest = 1 << 24;
   const auto column = [&](Value x) { return call.cast(call.aligned(x, 0, 2), DType::F64); };
   const auto in_float32 = [&](Value x) { return call.cast(call.cast(x, DType::F32), DType::F64); };
@@ -30,7 +29,8 @@ Value resolve_on_device(Call& call, Value scales, const Dims& sizes) {
   const auto numerator = [&](Value below) {
     return call.map(Round, {call.map(Mul, {scale, below})});
   };
-  const Value tried = call.map(Add, call.cast(call.positions(kLargestSimple, 1, 2), DType::F64), 1);
+  const Value tried =
+      call.map(Add, call.cast(call.positions(kLargestSimpleDenominator, 1, 2), DType::F64), 1);
   const Value fits = call.map(Equal, {in_float32(call.map(Div, {numerator(tried), tried})), scale});
   const Value below = call.reduce(
       Reduction::Min, call.map(Select, {fits, tried, call.scalar(DType::F64, kFinest)}), {1});
