@@ -283,6 +283,8 @@ Value Call::squeeze(Value x, const Ints& axes) {
   return reshape(x, kept);
 }
 
+Value flattened(Emitter& emit, Value x) { return emit.reshape(x, {product(emit.shape(x))}); }
+
 void check_input_count(size_t count, size_t least, size_t most) {
   if (count >= least && count <= most) return;
   const std::string upper = most == least       ? ""

@@ -149,6 +149,9 @@ class Call : public Emitter {
   std::set<std::string, std::less<>> attributes_read_;
 };
 
+/// The vector of all its elements.
+Value flattened(Emitter& emit, Value x);
+
 /// Throws a Refusal. A `most` of INT32_MAX or more is no limit.
 void check_input_count(size_t count, size_t least, size_t most);
 

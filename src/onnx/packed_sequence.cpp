@@ -29,8 +29,6 @@ std::optional<Dims> common_shape(const Operand& packed) {
   return shape;
 }
 
-Value flattened(Emitter& emit, Value x) { return emit.reshape(x, {product(emit.shape(x))}); }
-
 Value table_rows(Emitter& emit, Expr count, const Dims& shape) {
   return emit.broadcast(emit_sizes(emit, shape), {count, std::ssize(shape)});
 }

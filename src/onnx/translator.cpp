@@ -44,6 +44,8 @@ struct Scope {
     return {opsets, this, arguments, origin, path, is_standard, calls, is_attempt};
   }
 
+  std::string origin_of(const ModelNode& node) const { return origin.empty() ? node.name : origin; }
+
   const Operand* find(const std::string& name) const {
     const auto found = tensors.find(name);
     if (found != tensors.end()) return &found->second;
@@ -404,7 +406,7 @@ class Translator {
     std::optional<Operands> by_kernels;
     if (plugin.kernels) {
       Call call(graph(), folder_, node, inputs, {}, plugin.version);
-      call.origins = {scope.origin.empty() ? node.name : scope.origin};
+      call.origins = {scope.origin_of(node)};
       by_kernels = import_kernel_node(call, plugin, node, kernel_nodes_++, scope.body, standard);
     }
     std::vector<PluginUse>& uses = result_.imported.plugins;
@@ -440,7 +442,7 @@ class Translator {
       return call_function(define(node, inputs, opset), node, inputs, scope, true);
 
     Call call(graph(), folder_, node, inputs, *schema, opset);
-    call.origins = {scope.origin.empty() ? node.name : scope.origin};
+    call.origins = {scope.origin_of(node)};
     NodeScope surroundings(*this, scope, scope.path + node.name);
     call.surroundings = &surroundings;
     Operands outputs;
@@ -486,7 +488,7 @@ class Translator {
     Scope scope{&opsets,
                 nullptr,
                 &arguments,
-                caller.origin.empty() ? node.name : caller.origin,
+                caller.origin_of(node),
                 caller.path + node.name + "/",
                 is_standard,
                 caller.calls,

@@ -151,8 +151,7 @@ class OperatorCheck {
 
   /// No kernel runs, so the CPU's station stands in for any device.
   void check_saving() {
-    const TenonDevice device = plugin_.kernels->kernels[0].entry.device;
-    KernelRecord saving{device == TENON_CPU ? DeviceKind::Cpu : DeviceKind::Cuda, "saved state"};
+    KernelRecord saving{device_of(plugin_.kernels->kernels[0]), "saved state"};
     attempt(saving, &stations_.front(), [&](KernelRecord& record) {
       for (const PluginCase& tried : cases_) {
         for (const KernelSetup& setup : setups_for(plugin_.kernels, stations_.front(), tried)) {

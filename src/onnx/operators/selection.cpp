@@ -148,8 +148,6 @@ Values index_operands(Call& call, Value tuples, const Dims& shape) {
   return operands;
 }
 
-Value flattened(Call& call, Value x) { return call.reshape(x, {product(call.shape(x))}); }
-
 Value spread_out(Call& call, Value updates, Value positions, Expr length) {
   const Value zeros = call.broadcast(call.scalar(call.dtype(updates), 0), {length});
   return call.add(op::Scatter{{op::Gather::kIndexed}}, {zeros, updates, positions});

@@ -14,7 +14,6 @@ Value without_wrapping(Call& call, Value indices, Expr size);
 /// but for the last, which is static and lists coordinates.
 Values index_operands(Call& call, Value tuples, const Dims& shape);
 
-Value flattened(Call& call, Value x);
 /// The vector of `length` zeros, with `updates` at `positions`.
 Value spread_out(Call& call, Value updates, Value positions, Expr length);
 /// The ascending row-major positions at which `mask` is true. Their number is read while running.
