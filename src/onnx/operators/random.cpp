@@ -12,7 +12,6 @@ namespace {
 
 using enum Function;
 
-/// The numbers of one node, by Steele, Lea and Flood's SplitMix64.
 /// How often the model's node has drawn numbers so far: once in each turn that is written out.
 uint64_t count_generators(const Graph& graph, const Origins& origins) {
   uint64_t count = 0;
@@ -25,6 +24,7 @@ uint64_t count_generators(const Graph& graph, const Origins& origins) {
   return count;
 }
 
+/// The numbers of one node, by Steele, Lea and Flood's SplitMix64.
 class Generator {
  public:
   explicit Generator(Call& call)
