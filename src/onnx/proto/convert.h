@@ -8,6 +8,8 @@
 
 namespace tenon::importer {
 
+Opsets convert_opsets(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports);
+
 /// These take the messages' raw bytes rather than copying them.
 std::variant<Tensor, Unreadable> convert(onnx::TensorProto& proto, ExternalData& files);
 std::variant<Tensor, Unreadable> convert(onnx::SparseTensorProto& proto, ExternalData& files);
