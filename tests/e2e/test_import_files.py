@@ -117,6 +117,12 @@ def test_external_data_may_lie_in_an_allowed_folder(tenon, model, tmp_path, loca
     tenon("verify", copy, "--against", model)
 
 
+def test_a_text_model_is_not_cut_at_a_zero(tenon, tmp_path):
+    text = f"{HEADER} m (float[1] x) => (float[1] y) {{ y = Neg(x) }}"
+    (path := tmp_path / "model.onnxtxt").write_text(f"{text}\0 more")
+    assert "a byte of 0" in message(tenon, path)
+
+
 def test_typed_fields_and_sparse_tensors_hold_their_values(tenon, tmp_path):
     types = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
     want = {name: np.array([0, 1, -3]).astype(name) for name in types.split()}

@@ -21,11 +21,13 @@ std::optional<std::string> syntax_error(const Parse& parse) {
   }
 }
 
-/// What ONNX's parser may be given: it knows no byte order mark, and recurses without a limit.
+/// What ONNX's parser may be given: it knows no byte order mark, takes a 0 for the end, and
+/// recurses without a limit.
 const char* parsable(const std::string& contents) {
   constexpr int kDeepest = 256;
   int depth = 0;
   for (const char letter : contents) {
+    if (letter == 0) fail("it holds a byte of 0, as binary files and UTF-16 do; save it as UTF-8");
     if (letter == ')' || letter == '}' || letter == ']') depth = std::max(depth - 1, 0);
     if ((letter == '(' || letter == '{' || letter == '[') && ++depth > kDeepest) {
       fail("its brackets nest more than {} deep, which is the limit", kDeepest);

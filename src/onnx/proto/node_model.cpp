@@ -4,16 +4,11 @@
 
 #include "base/file.h"
 #include "base/type_codes.h"
+#include "onnx/proto/convert.h"
 #include "plugin/abi.h"
 
 namespace tenon {
 namespace {
-
-void store(const Tensor& tensor, onnx::TensorProto& proto) {
-  proto.set_data_type(code_of_dtype(tensor.dtype()));
-  for (const int64_t size : tensor.shape()) proto.add_dims(size);
-  proto.set_raw_data(std::string(tensor.elements<char>().begin(), tensor.elements<char>().end()));
-}
 
 void store(const Setting& setting, onnx::AttributeProto& proto) {
   proto.set_name(setting.name);
@@ -26,7 +21,8 @@ void store(const Setting& setting, onnx::AttributeProto& proto) {
     case TENON_ATTRIBUTE_STRING:
       return proto.set_s(strings_of(setting).front());
     case TENON_ATTRIBUTE_TENSOR:
-      return store(setting.value, *proto.mutable_t());
+      *proto.mutable_t() = importer::to_proto(setting.value);
+      return;
     case TENON_ATTRIBUTE_FLOATS:
       for (const double real : setting.value.to_doubles())
         proto.add_floats(static_cast<float>(real));
@@ -41,9 +37,8 @@ void store(const Setting& setting, onnx::AttributeProto& proto) {
 
 void declare(const std::string& name, const NodeModel::Input& input, onnx::GraphProto& graph) {
   if (input.is_constant) {
-    onnx::TensorProto& constant = *graph.add_initializer();
-    constant.set_name(name);
-    return store(input.tensor, constant);
+    onnx::TensorProto& constant = *graph.add_initializer() = importer::to_proto(input.tensor);
+    return constant.set_name(name);
   }
   onnx::ValueInfoProto& port = *graph.add_input();
   port.set_name(name);

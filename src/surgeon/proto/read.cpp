@@ -208,7 +208,7 @@ Tensor Weights::value() const {
   const std::optional<DType> type = dtype();
   const auto* dense = std::get_if<onnx::TensorProto>(&stored_->proto);
   if (type && *type != DType::Bool && bit_size(*type) >= 8 && dense != nullptr &&
-      dense->data_location() != onnx::TensorProto::EXTERNAL &&
+      dense->data_location() != onnx::TensorProto::EXTERNAL && !dense->has_segment() &&
       dense->raw_data().size() == packed_size(*type, element_count(shape()))) {
     return {*type, shape(), {stored_, dense->raw_data().data()}};
   }
