@@ -48,7 +48,7 @@ void Runner::prepare() {
   }
 }
 
-void Runner::run(const Placement& placement) {
+void Runner::run(const OutputPlaces& placement) {
   for (const Value count : script_->counts) {
     state_->device.queue->upload(reserve(count), &runs_, sizeof runs_);
   }
@@ -87,7 +87,7 @@ Runner::Shaped& Runner::shaped(const Script::Part& part, PartState& state) {
   return state.shapes.add(state.key, std::move(fresh), state_->shape_capacity);
 }
 
-void Runner::compute(const Script::Part& part, PartState& state, const Placement& placement) {
+void Runner::compute(const Script::Part& part, PartState& state, const OutputPlaces& placement) {
   const Program& program = *part.computation->program;
   Shaped& current = shaped(part, state);
   for (size_t i = 0; i < program.inputs.size(); ++i) {

@@ -25,7 +25,7 @@ struct Lane {
 
 /// Gives the memory to which a stage is to write one of the graph's outputs, or null for the
 /// runner's own.
-using Placement = std::function<void*(size_t output)>;
+using OutputPlaces = std::function<void*(size_t output)>;
 
 /// What the Runners of one Context share.
 struct RunState {
@@ -57,7 +57,7 @@ class Runner {
   void prepare();
   /// Starts the last stage and returns. The outputs last until the next run, and no input shares
   /// their memory. `placement` is asked at most once for each, when its shape is known.
-  void run(const Placement& placement = {});
+  void run(const OutputPlaces& placement = {});
   const void* output(size_t index) const { return cell(script_->graph.outputs()[index]).address; }
   const Dims& output_sizes(size_t index) const {
     return script_->graph.shape(script_->graph.outputs()[index].value);
@@ -100,7 +100,7 @@ class Runner {
 
   // runner.cpp
   Shaped& shaped(const Script::Part& part, PartState& state);
-  void compute(const Script::Part& part, PartState& state, const Placement& placement);
+  void compute(const Script::Part& part, PartState& state, const OutputPlaces& placement);
   void compute_on_host(const Script::Part& part, PartState& state);
   void launch(const Script::Part& part, PartState& state, Lane& lane, Shaped& shaped);
   /// Times host work as `step`, if steps are being timed.
