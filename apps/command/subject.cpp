@@ -217,11 +217,8 @@ std::shared_ptr<const Engine> Subject::fresh_engine() {
 std::shared_ptr<const Engine> Subject::build(const std::function<PortableEngine()>& make,
                                              bool tune) const {
   Device device = requested_device();
-  if (!options_.timing_cache.empty()) {
-    read_timing_cache(options_.timing_cache);
-    if (device.kind == DeviceKind::Cpu)
-      console_.note("the CPU has no tactics to time, so --timing-cache has no effect");
-  }
+  if (!options_.timing_cache.empty())
+    check_timing_cache(options_.timing_cache, device.kind, console_);
   auto engine = Engine::build(make(), std::move(device),
                               {.threads = options_.threads,
                                .tune = tune,

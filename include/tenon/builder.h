@@ -114,6 +114,9 @@ TENON_API TenonStatus tenon_builder_set_max_error(TenonEngineBuilder* builder, d
 /* Both are on by default. Without tuning, heuristics pick the tactics. */
 TENON_API TenonStatus tenon_builder_set_fusion(TenonEngineBuilder* builder, int32_t fusion);
 TENON_API TenonStatus tenon_builder_set_tuning(TenonEngineBuilder* builder, int32_t tuning);
+/* From version 2, as the command's --timing-cache: a file of tactic choices and kernels that builds
+ * for a GPU share. It is made if it is not there. */
+TENON_API TenonStatus tenon_builder_set_timing_cache(TenonEngineBuilder* builder, const char* path);
 /* The most scratch memory that one step may use; SIZE_MAX, the default, for no limit. Tactics that
  * need more are passed over. Shapes at which a step has no such tactic are refused. */
 TENON_API TenonStatus tenon_builder_set_workspace_limit(TenonEngineBuilder* builder, size_t bytes);

@@ -244,6 +244,9 @@ class Builder {
   Builder& set_max_error(double error) { return set(tenon_builder_set_max_error, error); }
   Builder& set_fusion(bool fusion) { return set(tenon_builder_set_fusion, fusion); }
   Builder& set_tuning(bool tuning) { return set(tenon_builder_set_tuning, tuning); }
+  Builder& set_timing_cache(const std::string& path) {
+    return set(tenon_builder_set_timing_cache, path.c_str());
+  }
   Builder& set_workspace_limit(size_t bytes) {
     return set(tenon_builder_set_workspace_limit, bytes);
   }

@@ -195,6 +195,7 @@ void bind_session(nb::module_& module) {
       .def("set_max_error", on_builder(tenon_builder_set_max_error))
       .def("set_fusion", on_builder(tenon_builder_set_fusion))
       .def("set_tuning", on_builder(tenon_builder_set_tuning))
+      .def("set_timing_cache", with_path(tenon_builder_set_timing_cache))
       .def("set_workspace_limit", on_builder(tenon_builder_set_workspace_limit))
       .def("set_cuda_architecture", on_builder(tenon_builder_set_cuda_architecture))
       .def("set_input_range", set_input_range)

@@ -89,6 +89,7 @@ def build(
     max_error: float | None = None,
     fusion: bool = True,
     tune: bool = True,
+    timing_cache: FilePath | None = None,
     workspace_limit: int | None = None,
     cuda_arch: int | None = None,
     allow_override: bool = False,
@@ -118,6 +119,8 @@ def build(
         builder.set_layer_precision(pattern, choice)
     if calibration_cache is not None:
         builder.set_calibration_cache(calibration_cache)
+    if timing_cache is not None:
+        builder.set_timing_cache(timing_cache)
     if max_error is not None:
         builder.set_max_error(max_error)
     if workspace_limit is not None:

@@ -37,6 +37,13 @@ Artifacts read_timing_cache(const std::string& path) {
   return artifacts;
 }
 
+void check_timing_cache(const std::string& path, DeviceKind device, Reporter& reporter) {
+  read_timing_cache(path);
+  if (device == DeviceKind::Cpu) {
+    reporter.note("the CPU has no tactics to time, so --timing-cache has no effect");
+  }
+}
+
 void extend_timing_cache(const std::string& path, const Artifacts& artifacts) {
   Artifacts all = read_timing_cache(path);
   const size_t before = all.size();

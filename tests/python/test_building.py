@@ -109,6 +109,19 @@ def test_weights_outside_the_models_folder_must_be_allowed(tmp_path):
     assert_close(engine.run({"x": normal(8, 64)}), {"y": normal(8, 64) @ WEIGHTS})
 
 
+def test_shares_a_timing_cache_with_the_command(command, tmp_path):
+    if not (command.folder / "lib" / "libtenon_cuda.so").exists():
+        pytest.skip("Tenon was built without a CUDA toolkit")
+    onnx.save(layer(), model := tmp_path / "m.onnx")
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    tenon.build(model, cuda_arch=90, timing_cache=ours)
+    command("build", model, "-o", tmp_path / "m", "--cuda-arch", 90, "--timing-cache", theirs)
+    assert ours.read_bytes() == theirs.read_bytes()
+    ours.write_bytes(b"x")
+    with pytest.raises(tenon.InputError, match="not a"):
+        tenon.build(model, timing_cache=ours)
+
+
 def test_check_finds_what_the_command_does(command, tmp_path):
     onnx.save(parse(PLUGGED), tmp_path / "m.onnx")
     (found,) = tenon.check(tmp_path / "m.onnx")

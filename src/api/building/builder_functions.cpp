@@ -3,6 +3,7 @@
 #include "api/building/network.h"
 #include "builder/profile.h"
 #include "calibration/planning.h"
+#include "engine/timing_cache.h"
 #include "onnx/plugin_file.h"
 
 using namespace tenon;
@@ -22,6 +23,9 @@ TenonEngine* build(const TenonEngineBuilder& builder, std::optional<OnnxModel> m
                             : open_device(settings.device, reporter);
   if (device.kind == DeviceKind::Cuda && device.present) held.ordinal = settings.device.ordinal;
 
+  if (!builder.timing_cache.empty())
+    check_timing_cache(builder.timing_cache, device.kind, reporter);
+
   BuildOptions options = builder.options;
   options.plugins = &plugins;
   if (!builder.profiles.empty()) {
@@ -38,7 +42,11 @@ TenonEngine* build(const TenonEngineBuilder& builder, std::optional<OnnxModel> m
   portable.workspace_limit =
       static_cast<int64_t>(std::min<size_t>(builder.workspace_limit, INT64_MAX));
   held.engine = Engine::build(std::move(portable), device,
-                              {settings.threads, builder.tunes, &plugins}, reporter);
+                              {.threads = settings.threads,
+                               .tune = builder.tunes,
+                               .plugins = &plugins,
+                               .timing_cache = builder.timing_cache},
+                              reporter);
   if (!builder.lowering.data.paths.empty()) {
     const SampleError error =
         measure_error({*model, options, bench.device, settings.threads, reporter}, builder.lowering,
@@ -120,6 +128,10 @@ TenonStatus tenon_builder_set_fusion(TenonEngineBuilder* builder, int32_t fusion
 
 TenonStatus tenon_builder_set_tuning(TenonEngineBuilder* builder, int32_t tuning) {
   return guarded([&] { need(builder, "builder").tunes = tuning != 0; });
+}
+
+TenonStatus tenon_builder_set_timing_cache(TenonEngineBuilder* builder, const char* path) {
+  return guarded([&] { need(builder, "builder").timing_cache = need_text(path, "path"); });
 }
 
 TenonStatus tenon_builder_set_workspace_limit(TenonEngineBuilder* builder, size_t bytes) {

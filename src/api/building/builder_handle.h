@@ -14,6 +14,7 @@ struct TenonEngineBuilder {
   std::vector<tenon::ShapeRequest> profiles;
   bool allows_overrides = false;
   bool tunes = true;
+  std::string timing_cache;
   size_t workspace_limit = SIZE_MAX;
   /// 0 for the runtime's device.
   int cuda_architecture = 0;
