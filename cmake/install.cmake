@@ -7,6 +7,11 @@ configure_file(cmake/tenon-config.cmake ${package}/tenon-config.cmake COPYONLY)
 write_basic_package_version_file(${package}/tenon-config-version.cmake
                                  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${package}/ DESTINATION ${package})
+# The libraries need this environment's libstdc++, and a program's own is loaded first. The bundle
+# and the wheel carry theirs under another name, and do without this file.
+file(CONFIGURE OUTPUT tenon-environment.cmake CONTENT
+     "target_link_options(tenon::runtime INTERFACE \"LINKER:-rpath,@CMAKE_PREFIX_PATH@/lib\")\n" @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/tenon-environment.cmake DESTINATION ${package})
 install(DIRECTORY include/tenon DESTINATION include)
 
 foreach(target tenon tenon-exec tenon_runtime tenon_builder tenon_cuda tenon_stock tenon_ort_bridge

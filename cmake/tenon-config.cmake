@@ -43,6 +43,7 @@ endforeach()
 target_link_libraries(tenon::runtime INTERFACE tenon::plugin)
 # Its own libraries are found by its RPATH, which not every linker follows.
 target_link_options(tenon::runtime INTERFACE LINKER:--allow-shlib-undefined)
+include("${CMAKE_CURRENT_LIST_DIR}/tenon-environment.cmake" OPTIONAL)
 target_link_libraries(tenon::builder INTERFACE tenon::runtime)
 
 add_executable(tenon::command IMPORTED)

@@ -135,9 +135,15 @@ def test_an_installation_builds_a_plugin_for_tensorrt(tenon, tensorrt, installed
     assert (listed["name"], listed["kernels"][0]["name"]) == ("HardSwishPlugin", "IPluginV3")
 
 
-def test_the_deployment_examples_build_and_run(tenon, installed, tmp_path):
+@pytest.mark.parametrize("own", [False, pytest.param(True, marks=pytest.mark.unsanitized)])
+def test_the_deployment_examples_build_and_run(tenon, installed, tmp_path, own):
+    """With Tenon's compilers, and with the system's `own`, whose libstdc++ may be older."""
     cache = (tenon.folder / "CMakeCache.txt").read_text()
     compilers = [f"-D{it}" for it in re.findall(r"^CMAKE_CX*_COMPILER:\w+=.+", cache, re.MULTILINE)]
+    if own:
+        if not Path("/usr/bin/g++").exists():
+            pytest.skip("the system has no g++")
+        compilers = ["-DCMAKE_C_COMPILER=/usr/bin/gcc", "-DCMAKE_CXX_COMPILER=/usr/bin/g++"]
     source, prefix = ROOT / "examples" / "deploy", f"-DCMAKE_PREFIX_PATH={installed.folder}"
     succeed("cmake", "-S", source, "-B", tmp_path, "-G", "Ninja", prefix, *compilers)
     succeed("cmake", "--build", tmp_path)
