@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/foreign_files.h"
 #include "base/parsing.h"
 #include "calibration/identity.h"
 #include "passes/int8_layers.h"
@@ -97,7 +98,7 @@ Calibration parse_own(std::string_view contents, const OnnxModel& model) {
 }  // namespace
 
 Calibration read_cache(const std::string& path, const OnnxModel& model, Reporter& reporter) {
-  const MappedFile file(path, "calibration cache");
+  const MappedFile file = map_text(path, "calibration cache");
   const std::string_view contents = without_byte_order_mark(file.contents());
   const std::string place = text("calibration cache \"{}\"", path);
   try {

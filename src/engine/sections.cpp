@@ -134,6 +134,7 @@ std::string_view SectionFile::check_header(std::string_view bytes) const {
   if (bytes.empty()) throw truncated("it is empty");
   if (!has_magic(bytes)) {
     if (passes_once_mended(bytes)) throw corrupt("its magic number is damaged");
+    refuse_placeholder(text("engine {}", name_), bytes);
     const bool is_foreign = is_tensorrt_engine(bytes);
     throw Error(text("{} is not a Tenon engine{}", name_,
                      is_foreign ? ": it is a TensorRT engine, which only TensorRT can read" : ""),

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/foreign_files.h"
 #include "engine/records.h"
 
 namespace tenon {
@@ -21,7 +22,7 @@ std::string header_for(std::string_view body) {
 Artifacts read_timing_cache(const std::string& path) {
   Artifacts artifacts;
   if (std::error_code absent; !std::filesystem::exists(path, absent)) return artifacts;
-  const MappedFile file(path, "timing cache");
+  const MappedFile file = map_data(path, "timing cache");
   const std::string_view contents = file.contents();
   if (contents.empty()) return artifacts;
   const std::string_view body = contents.substr(contents.find('\n') + 1);

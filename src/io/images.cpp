@@ -4,7 +4,9 @@
 #include <turbojpeg.h>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/file.h"
+#include "base/foreign_files.h"
 
 namespace tenon {
 namespace {
@@ -71,7 +73,9 @@ Tensor decode_png(std::string_view file) {
 }  // namespace
 
 bool is_image_file(const std::string& path) {
-  const MappedFile file(path, "file");
+  const bool is_named_so =
+      has_extension(path, ".jpg") || has_extension(path, ".jpeg") || has_extension(path, ".png");
+  const MappedFile file = is_named_so ? map_data(path, "image") : MappedFile(path, "file");
   return file.contents().starts_with(kJpegMagic) || file.contents().starts_with(kPngMagic);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/foreign_files.h"
 #include "io/npy.h"
 
 namespace tenon {
@@ -89,7 +90,7 @@ bool add_member(zip_t* archive, const NamedTensor& named, std::string& header) {
 }  // namespace
 
 std::vector<NamedTensor> read_npz(const std::string& path) {
-  if (MappedFile(path, "tensor file").contents().empty()) fail_to_read(path, "it is empty");
+  if (map_data(path, "tensor file").contents().empty()) fail_to_read(path, "it is empty");
   const Archive archive = open_archive(path, ZIP_RDONLY, fail_to_read);
   std::vector<NamedTensor> tensors;
   const std::vector<zip_uint64_t> sizes = stated_sizes(archive.get(), path);

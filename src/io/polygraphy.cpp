@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/foreign_files.h"
 #include "io/npy.h"
 
 namespace tenon {
@@ -99,7 +100,7 @@ Json json_of(const std::vector<NamedTensor>& tensors, Side side) {
 }  // namespace
 
 Iterations read_polygraphy(const std::string& path, Side side) {
-  const MappedFile file(path, "tensor file");
+  const MappedFile file = map_text(path, "tensor file");
   try {
     return iterations_of(Json::parse(file.contents()), side);
   } catch (const Json::exception& error) {

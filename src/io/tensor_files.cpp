@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/foreign_files.h"
 #include "io/npy.h"
 #include "io/npz.h"
 #include "io/polygraphy.h"
@@ -138,7 +139,7 @@ Ints raw_shape(const PortInfo& port, size_t bytes, const NamedShapes& shapes) {
 
 Tensor read_single(const Location& location, const PortInfo& port, const NamedShapes& shapes) {
   if (location.form == Location::Form::Proto) return read_tensor_proto(location.path).tensor;
-  const MappedFile file(location.path, "tensor file");
+  const MappedFile file = map_data(location.path, "tensor file");
   const std::string_view bytes = file.contents();
   try {
     if (location.form == Location::Form::Npy) return decode_npy(bytes);

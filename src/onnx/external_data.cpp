@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/foreign_files.h"
 
 namespace tenon::importer {
 namespace {
@@ -60,7 +61,7 @@ std::string ExternalData::resolve(const std::string& location) const {
 
 std::shared_ptr<const void> ExternalData::map(const ExternalRange& range, size_t bytes) {
   if (!files_.contains(range.location)) {
-    files_.emplace(range.location, MappedFile(resolve(range.location), "external data"));
+    files_.emplace(range.location, map_data(resolve(range.location), "external data"));
   }
   const MappedFile& file = files_.at(range.location);
   if (range.length.value_or(bytes) != bytes) {

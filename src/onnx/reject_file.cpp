@@ -21,7 +21,6 @@ constexpr std::string_view kFromTorch = "export the model with torch.onnx.export
 constexpr std::string_view kFromSource = "give the ONNX model that it was made from";
 
 constexpr Signature kSignatures[] = {
-    {0, "version https://git-lfs", "a Git LFS pointer", "fetch the file with `git lfs pull`"},
     {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", kFromTorch},
     {0, "\x80\x02", "a Python pickle, such as a PyTorch checkpoint", kFromTorch},
     {0, "\x80\x04", "a Python pickle, such as a PyTorch checkpoint", kFromTorch},
@@ -45,6 +44,7 @@ void reject_file(const std::string& path, std::string_view contents, bool parsed
     return Error(text("\"{}\" is not an ONNX model: it is {}", path, what), std::string(remedy));
   };
   if (contents.empty()) throw reject("empty", "download or export it again");
+  refuse_placeholder(text("\"{}\" is not an ONNX model: it", path), contents);
   if (is_tensorrt_engine(contents)) throw reject("a TensorRT engine", kFromSource);
   for (const Signature& known : kSignatures) {
     if (contents.substr(std::min(known.offset, contents.size())).starts_with(known.bytes)) {

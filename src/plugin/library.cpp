@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/foreign_files.h"
 #include "plugin/bridges.h"
 
 namespace tenon {
@@ -35,6 +36,7 @@ void prepare(const std::string& label, std::string_view contents) {
 
 void check_contents(const std::string& label, std::string_view contents) {
   if (!has_library_magic(contents)) {
+    refuse_placeholder(text("plugin \"{}\"", label), contents);
     throw Error(text("plugin \"{}\" is not a shared library", label),
                 "compile the plugin with -shared -fPIC, and name the .so file");
   }

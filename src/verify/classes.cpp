@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/foreign_files.h"
 #include "base/parsing.h"
 #include "io/npy.h"
 
@@ -36,7 +37,7 @@ Ints by_folder(const std::vector<std::string>& images) {
 }
 
 Ints from_text(const std::string& path, const std::vector<std::string>& images) {
-  const MappedFile source(path, "file of labels");
+  const MappedFile source = map_text(path, "file of labels");
   std::istringstream lines(std::string(without_byte_order_mark(source.contents())));
   Ints labels;
   std::multimap<std::string, std::pair<std::string, int64_t>> by_name;
@@ -69,7 +70,7 @@ Ints from_text(const std::string& path, const std::vector<std::string>& images) 
 
 Ints labels_in(const std::string& source, const std::vector<std::string>& images) {
   if (source.ends_with(".npy")) {
-    const Tensor labels = decode_npy(MappedFile(source, "file of labels").contents());
+    const Tensor labels = decode_npy(map_data(source, "file of labels").contents());
     if (!is_integer(labels.dtype())) fail("the labels in \"{}\" must be integers", source);
     return labels.to_integers();
   }

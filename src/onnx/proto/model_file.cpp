@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/foreign_files.h"
 #include "base/parsing.h"
 #include "onnx/proto/convert.h"
 
@@ -75,6 +76,7 @@ Model convert_named(onnx::ModelProto& proto, const std::string& name, ExternalDa
 
 std::optional<std::vector<Definition>> read_functions(const std::string& path) {
   const MappedFile file(path, "plugin");
+  refuse_unreadable_text("it", file.contents());
   onnx::ModelProto proto;
   if (is_text(file.contents())) {
     parse_functions(proto, std::string(file.contents()));
@@ -101,6 +103,7 @@ onnx::ModelProto parse_model_proto(const std::string& label, std::string_view by
 onnx::ModelProto read_model_proto(const std::string& path) {
   const MappedFile file(path, "model");
   if (!path.ends_with(".onnxtxt")) return parse_model_proto(path, file.contents());
+  refuse_unreadable_text(text("model \"{}\"", path), file.contents());
   onnx::ModelProto proto;
   parse_text(proto, path, std::string(file.contents()));
   return proto;

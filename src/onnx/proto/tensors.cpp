@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/foreign_files.h"
 #include "base/narrow.h"
 #include "base/parsing.h"
 #include "onnx/proto/convert.h"
@@ -168,7 +169,7 @@ bool parse(google::protobuf::MessageLite& message, std::string_view bytes) {
 namespace tenon {
 
 NamedTensor read_tensor_proto(const std::string& path) {
-  const MappedFile file(path, "tensor file");
+  const MappedFile file = map_data(path, "tensor file");
   try {
     onnx::TensorProto proto;
     if (!importer::parse(proto, file.contents()) || proto.data_type() == 0) {
