@@ -11,7 +11,7 @@ Tally tally(const std::shared_ptr<const Engine>& engine, const Options& options,
             const NamedShapes& sizes, Reporter& notes, Console& console) {
   const Samples samples({options.inputs, options.lowering.data.images}, engine->inputs(), sizes,
                         notes);
-  const Ints labels = read_labels(options.labels, samples);
+  const Labels labels = read_labels(options.labels, options.inputs, samples);
   Context context(engine);
   Tally result;
   for (size_t index = 0; index < samples.size(); ++index) {
@@ -19,7 +19,8 @@ Tally tally(const std::shared_ptr<const Engine>& engine, const Options& options,
     const auto [inputs, count] = samples[index];
     const Ints& shape = inputs.front().tensor.shape();
     result.add(context.run(inputs).front(), shape.size() < 2 ? 1 : shape.front(),
-               std::span(labels).subspan(result.classes.size(), count));
+               std::span(labels.classes).subspan(result.classes.size(), count));
+    if (index == 0) labels.check_count(result.class_count, notes);
   }
   console.end_progress();
   return result;

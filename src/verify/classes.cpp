@@ -27,12 +27,45 @@ int64_t leading_number(std::string_view word, bool is_whole, const std::string& 
   throw Error(text("{} does not give the number of a class", place), kSources);
 }
 
-Ints by_folder(const std::vector<std::string>& images) {
+/// The names of the folders that hold images, and of those beside them that hold none.
+std::set<std::string> class_folders(const std::vector<std::string>& inputs,
+                                    const std::vector<std::string>& images) {
+  std::set<fs::path> holders;
+  for (const fs::path image : images) holders.insert(image.parent_path());
+  std::set<std::string> names;
+  std::set<fs::path> parents;
+  for (const fs::path& folder : holders) {
+    names.insert(folder.filename());
+    const auto is_inside = [&](const fs::path& input) {
+      return (folder.parent_path() / "").native().starts_with((input / "").native());
+    };
+    if (std::ranges::any_of(inputs, is_inside)) parents.insert(folder.parent_path());
+  }
+  for (const fs::path& parent : parents) {
+    for (std::error_code error; const fs::path entry : fs::directory_iterator(parent, error)) {
+      const auto next = holders.lower_bound(entry);
+      const bool has_images =
+          next != holders.end() && (*next / "").native().starts_with((entry / "").native());
+      const std::string name = entry.filename();
+      if (!has_images && !name.starts_with('.') && fs::is_directory(entry, error))
+        names.insert(name);
+    }
+  }
+  return names;
+}
+
+Labels by_folder(const std::vector<std::string>& inputs, const std::vector<std::string>& images) {
+  const std::set<std::string> names = class_folders(inputs, images);
+  Labels labels{.folder_count = std::ssize(names)};
+  labels.are_numbers = std::ranges::all_of(
+      names, [](const std::string& name) { return number_in<uint32_t>(name).has_value(); });
   std::map<std::string, int64_t> numbers;
-  for (const fs::path image : images) numbers[image.parent_path().filename()];
-  for (int64_t next = 0; auto& [folder, number] : numbers) number = next++;
-  Ints labels;
-  for (const fs::path image : images) labels.push_back(numbers[image.parent_path().filename()]);
+  for (int64_t next = 0; const std::string& name : names) {
+    numbers[name] = labels.are_numbers ? number_in<int64_t>(name).value() : next++;
+  }
+  for (const fs::path image : images) {
+    labels.classes.push_back(numbers.at(image.parent_path().filename()));
+  }
   return labels;
 }
 
@@ -79,7 +112,6 @@ Ints labels_in(const std::string& source, const std::vector<std::string>& images
     throw Error(text("--labels {} is for images, and the inputs are arrays", source),
                 "give a .npy file or a text file");
   }
-  if (source == "folders") return by_folder(images);
   Ints labels;
   for (const fs::path image : images) {
     labels.push_back(
@@ -90,11 +122,22 @@ Ints labels_in(const std::string& source, const std::vector<std::string>& images
 
 }  // namespace
 
-Ints read_labels(const std::string& source, const Samples& samples) {
+Labels read_labels(const std::string& source, const std::vector<std::string>& inputs,
+                   const Samples& samples) {
+  if (source == "folders" && !samples.images().empty()) return by_folder(inputs, samples.images());
   Ints labels = labels_in(source, samples.images());
-  if (labels.size() == samples.sample_count()) return labels;
+  if (labels.size() == samples.sample_count()) return {std::move(labels)};
   throw Error(text("there are {} labels for {} samples", labels.size(), samples.sample_count()),
               "give one for each, in order");
+}
+
+void Labels::check_count(int64_t class_count, Reporter& reporter) const {
+  if (folder_count == 0 || folder_count == class_count) return;
+  reporter.warning(text(
+      "the model has {} classes, and the data has folders for {}: {}", class_count, folder_count,
+      are_numbers ? "their names are taken as the classes' numbers"
+                  : "they are numbered in the order of their names, which may not be the model's; "
+                    "give each class one folder, even if it is empty, or name them by number"));
 }
 
 void Tally::add(const NamedTensor& scores, int64_t rows, std::span<const int64_t> labels) {

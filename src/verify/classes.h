@@ -5,10 +5,22 @@
 
 namespace tenon {
 
-/// One class for each sample. `source` is "names", for images whose file names start with theirs;
-/// "folders", for the position of an image's folder among all of them; a .npy file of integers;
-/// or a text file whose lines are `CLASS`, or `FILE CLASS` in any order.
-Ints read_labels(const std::string& source, const Samples& samples);
+struct Labels {
+  /// One for each sample.
+  Ints classes;
+  /// If they come from folders: how many there are, and whether their names are the classes.
+  int64_t folder_count = 0;
+  bool are_numbers = false;
+
+  /// Warns if the folders are not as many as the model's classes.
+  void check_count(int64_t class_count, Reporter& reporter) const;
+};
+
+/// `samples` were read from `inputs`. `source` is "names", for images whose file names start with
+/// their class; "folders", for the number or position of an image's folder; a .npy file of
+/// integers; or a text file whose lines are `CLASS`, or `FILE CLASS` in any order.
+Labels read_labels(const std::string& source, const std::vector<std::string>& inputs,
+                   const Samples& samples);
 
 /// What one classifier made of the samples so far.
 struct Tally {

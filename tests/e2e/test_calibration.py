@@ -262,3 +262,17 @@ def test_labels_give_top1_and_top5(tenon, tmp_path):
     assert "below 60%" in tenon(*line, "names", "--min-top1", 60, status=1).stdout
     listing.write_text("1\n2\n")
     assert "2 labels for 8 samples" in refusal(tenon, *line, listing)
+
+
+@pytest.mark.parametrize(
+    ("names", "warns"), [("abcdefghijkl", False), (range(12), False), ([2, 10], True)]
+)
+def test_class_folders_count_when_empty_and_go_by_number(tenon, tmp_path, names, warns):
+    text = "(float[1,3,2,2] x) => (float[1,12] y) { f = Flatten(x) y = Add(f, w) }"
+    model = save_model(tmp_path / "m.onnx", text, {"w": 99 * np.eye(12, dtype=np.float32)[10]})
+    folder = tmp_path / "images"
+    for name in (*names, ".hidden"):
+        (folder / str(name)).mkdir(parents=True)
+    picture(2, 2).save(folder / ("k" if isinstance(names, str) else "10") / "a.png")
+    done = tenon("verify", model, "--inputs", folder, "--labels", "folders", "--min-top1", 100)
+    assert ("has 12 classes, and the data has folders for" in done.stderr) == warns
