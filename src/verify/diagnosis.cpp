@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "ir/scopes.h"
 #include "verify/narrowing.h"
 
 namespace tenon {
@@ -144,10 +145,28 @@ class Inquiry {
   Precision precision_;
 };
 
+/// Whether it has weights of a byte or less, or rounds floats to such a type.
+bool is_quantized(const Graph& graph) {
+  const auto holds_floats = [&](Value value) { return is_float(graph.dtype(value)); };
+  for (const Value value : graph.values()) {
+    const Node& node = graph.node(value);
+    const DType type = graph.dtype(value);
+    if (type != DType::Bool && byte_size(type) == 1 &&
+        (node.is<op::Constant>() || std::ranges::any_of(node.inputs, holds_floats))) {
+      return true;
+    }
+    for (const Graph* inner : subgraphs_of(node.operation)) {
+      if (is_quantized(*inner)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string_view to_string(Cause cause) {
-  constexpr std::array kNames{"node", "fusion", "step", "rounding", "unstable", "unknown"};
+  constexpr std::array kNames{"node",     "fusion",  "step",     "rounding",
+                              "unstable", "unknown", "quantized"};
   return kNames[static_cast<size_t>(cause)];
 }
 
@@ -160,7 +179,11 @@ std::string_view meaning_of(Cause cause) {
       "The outputs change from run to run, or with where tensors lie: some step may touch memory "
       "that is not its own.",
       "This is only the first output that fails: nothing inside could be held against what is "
-      "expected."};
+      "expected.",
+      "The model is quantized and the reference is not, so they differ by more than floats round. "
+      "Build it with --precision int8 for int8's tolerances, give --atol and --rtol, or measure "
+      "its accuracy "
+      "with --labels."};
   return kMeanings[static_cast<size_t>(cause)];
 }
 
@@ -183,6 +206,10 @@ Diagnosis diagnose(const Run& run, const Verdict& verdict, const Baseline& basel
   const auto [witness, is_wrong] =
       first_suspect(baseline.probe.graph(), scan.layers(), failing, accuracy_of(contents.portable));
   const Inquiry inquiry(run, baseline.probe, scan, *witness);
+  if (accuracy_of(contents.portable) != Precision::Int8 && is_quantized(contents.portable.graph) &&
+      !is_quantized(baseline.probe.graph())) {
+    return inquiry.blame_witness(contents.portable, Cause::Quantized);
+  }
   if (!is_wrong) return inquiry.blame_witness(contents.portable, Cause::Rounding);
 
   // The model still has the nodes that the engine's graph has folded into each other.

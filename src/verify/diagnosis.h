@@ -6,12 +6,13 @@
 namespace tenon {
 
 enum class Cause : uint8_t {
-  Node,      ///< Given the right operands, the node gives another result, also when it runs alone.
-  Fusion,    ///< It is right alone, and wrong when it is fused with the nodes before it.
-  Step,      ///< Its step is wrong, and no smaller part of that step could be shown to be.
-  Rounding,  ///< No step is wrong. Here the error that has built up first passes the tolerance.
-  Unstable,  ///< The outputs change with where tensors lie in memory, or from run to run.
-  Unknown,   ///< Nothing inside could be compared, so this is only the first output that fails.
+  Node,       ///< Given the right operands, the node gives another result, also when it runs alone.
+  Fusion,     ///< It is right alone, and wrong when it is fused with the nodes before it.
+  Step,       ///< Its step is wrong, and no smaller part of that step could be shown to be.
+  Rounding,   ///< No step is wrong. Here the error that has built up first passes the tolerance.
+  Unstable,   ///< The outputs change with where tensors lie in memory, or from run to run.
+  Unknown,    ///< Nothing inside could be compared, so this is only the first output that fails.
+  Quantized,  ///< Only the subject is quantized, and it is held to the tolerances of floats.
 };
 
 std::string_view to_string(Cause cause);

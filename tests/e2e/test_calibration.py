@@ -276,3 +276,12 @@ def test_class_folders_count_when_empty_and_go_by_number(tenon, tmp_path, names,
     picture(2, 2).save(folder / ("k" if isinstance(names, str) else "10") / "a.png")
     done = tenon("verify", model, "--inputs", folder, "--labels", "folders", "--min-top1", 100)
     assert ("has 12 classes, and the data has folders for" in done.stderr) == warns
+
+
+def test_a_quantized_model_against_its_original_is_told_apart(tenon, tmp_path):
+    model, data = classifier(tmp_path / "m.onnx"), samples(tmp_path / "x.npz", 4, 6)
+    tenon("calibrate", model, "--data", data, "-o", quantized := tmp_path / "q.onnx")
+    line = ["verify", quantized, "--inputs", data, "--device=cpu", "--against"]
+    assert "quantized and the reference is not" in tenon(*line, model, status=1).stdout
+    tenon(*line, model, "--precision", "int8")
+    assert tenon.json(*line, quantized)["outputs"][0]["rtol"] == 1e-3
