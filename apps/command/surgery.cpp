@@ -7,12 +7,24 @@
 #include "io/tensor_files.h"
 #include "onnx/plugin_file.h"
 #include "surgeon/files.h"
+#include "surgeon/specs.h"
+#include "surgeon/structure.h"
 
 namespace tenon::command {
 namespace {
 
 /// Building two engines of more would take far longer than any edit.
 constexpr size_t kMostComparedNodes = 20'000;
+
+/// Gives the original's tensors the names that `--rename` has given them in the edited model.
+surgeon::Model with_new_names(surgeon::Model original, const Options& options) {
+  const auto pairs = surgeon::parse_pairs(options.surgery.renamed);
+  surgeon::Renaming renaming(pairs.begin(), pairs.end());
+  // A new name may be that of a tensor which the edit has removed.
+  for (const auto& [from, to] : pairs) renaming.emplace(to, to + " (removed)");
+  rename_tensors(original.graph, renaming);
+  return original;
+}
 
 EditCheck compare(const surgeon::Model& original, const surgeon::Model& edited,
                   const Options& options, const PluginRegistry& plugins, Console& console) {
@@ -76,7 +88,8 @@ Status operate(const Options& options, Console& console, Edit edit) {
   surgeon::Model edited = original;
   const surgeon::Changes changes = edit(edited, options, plugins);
   for (const std::string& warning : changes.warnings) console.warning(warning);
-  const EditCheck check = compare(original, edited, options, plugins, console);
+  const EditCheck check =
+      compare(with_new_names(original, options), edited, options, plugins, console);
   if (!check.rigidity.empty()) console.warning("the model refuses other sizes: " + check.rigidity);
   const std::optional<std::string> data = surgeon::save(edited, options.output);
   console.end_progress();

@@ -112,7 +112,12 @@ EditCheck check_edit(surgeon::Model original, const surgeon::Model& edited,
     const BuildOptions options{{profile_for(declared_inputs(after), inputs)}, &plugins};
     const auto engine = Engine::build(make_portable(after, options), open_device({DeviceKind::Cpu}),
                                       {.plugins = &plugins});
-    check.verdict = judge(engine->contents().portable, Context(engine).run(inputs),
+    const std::vector<NamedTensor> outputs = Context(engine).run(inputs);
+    // Aligning has dropped the inputs that the edit left unused.
+    std::erase_if(inputs, [&](const NamedTensor& input) {
+      return std::ranges::count(old_ports, input.name, &PortInfo::name) == 0;
+    });
+    check.verdict = judge(engine->contents().portable, outputs,
                           run_baseline(before, plugins, *engine, inputs), {});
     if (!check.verdict.passed() && !check.verdict.has_mismatch())
       check.obstacle = check.verdict.failure;

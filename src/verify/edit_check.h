@@ -15,7 +15,7 @@ struct EditCheck {
 };
 
 /// Runs both on the CPU, on random inputs if none are `given`. An output that is new is compared
-/// with the original's tensor of that name, and ports that were renamed go by their positions.
+/// with the original's tensor of that name, so the caller renames in both what it renames.
 EditCheck check_edit(surgeon::Model original, const surgeon::Model& edited,
                      const PluginRegistry& plugins, const std::vector<NamedTensor>* given,
                      Reporter& reporter);

@@ -196,3 +196,17 @@ def test_external_data_stays_or_follows_and_the_input_may_be_overwritten(tenon, 
     tenon("surgeon", "clean", surgery.source, "-o", moved := tmp_path / "away" / "m.onnx")
     (tmp_path / "weights").unlink()
     np.testing.assert_array_equal(outputs_of(moved, x=X)["z"], expected)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "outputs --add product --rename y=s --rename sum=t",
+        "outputs --remove y --rename sum=y",
+        "outputs --rename y=sum --rename sum=y",
+        "inputs --add product --rename offset=o",
+    ],
+)
+def test_ports_are_compared_under_their_new_names(tenon, model, tmp_path, edit):
+    done = tenon("surgeon", edit.split()[0], model, *edit.split()[1:], "-o", tmp_path / "o.onnx")
+    assert "outputs unchanged" in done.stdout
