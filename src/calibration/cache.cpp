@@ -100,11 +100,13 @@ Calibration parse_own(std::string_view contents, const OnnxModel& model) {
 Calibration read_cache(const std::string& path, const OnnxModel& model, Reporter& reporter) {
   const MappedFile file = map_text(path, "calibration cache");
   const std::string_view contents = without_byte_order_mark(file.contents());
+  const std::string_view start =
+      contents.substr(std::min(contents.size(), contents.find_first_not_of(" \t\r\n")));
   const std::string place = text("calibration cache \"{}\"", path);
   try {
-    if (contents.starts_with("TRT-")) return {parse_tensorrt_cache(contents, model, reporter)};
-    if (contents.starts_with('{')) return parse_own(contents, model);
-    throw Error(contents.empty() ? "it is empty" : "it is neither Tenon's nor TensorRT's", kAgain);
+    if (start.starts_with("TRT-")) return {parse_tensorrt_cache(contents, model, reporter)};
+    if (start.starts_with('{')) return parse_own(contents, model);
+    throw Error(start.empty() ? "it is empty" : "it is neither Tenon's nor TensorRT's", kAgain);
   } catch (const Error& error) {
     throw error.within(place);
   } catch (const std::invalid_argument&) {

@@ -1,4 +1,5 @@
 // TensorRT's cache: a header, then `name: hex` with the bits of each tensor's scale.
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -31,7 +32,9 @@ TensorRanges parse_tensorrt_cache(std::string_view contents, const OnnxModel& mo
   const std::set<std::string> known = tensor_names(model);
   TensorRanges ranges;
   std::vector<std::string> strangers;
-  for (size_t number = 2, end = contents.find('\n'); end != std::string_view::npos; ++number) {
+  size_t end = contents.find('\n', contents.find("TRT-"));
+  for (auto number = 2 + std::ranges::count(contents.substr(0, end), '\n');
+       end != std::string_view::npos; ++number) {
     contents.remove_prefix(end + 1);
     end = contents.find('\n');
     std::string_view line = contents.substr(0, end);

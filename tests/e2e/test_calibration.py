@@ -285,3 +285,22 @@ def test_a_quantized_model_against_its_original_is_told_apart(tenon, tmp_path):
     assert "quantized and the reference is not" in tenon(*line, model, status=1).stdout
     tenon(*line, model, "--precision", "int8")
     assert tenon.json(*line, quantized)["outputs"][0]["rtol"] == 1e-3
+
+
+def test_a_cache_may_start_with_blank_lines(tenon, calibrate, product, tmp_path):
+    calibrate(product, save_npz(tmp_path / "x.npz", {"x": floats(4, 64)}))
+    cache = tmp_path / "m.cache"
+    line = [
+        "build",
+        product,
+        "-o",
+        tmp_path / "e",
+        "--precision=int8",
+        "--calibration-cache",
+        cache,
+    ]
+    for contents in (cache.read_text(), "TRT-8601-MinMaxCalibration\nx: 3c010a14\n"):
+        cache.write_text(f"\r\n \n{contents}")
+        tenon(*line)
+    cache.write_text("\nTRT-8601-MinMaxCalibration\nx\n")
+    assert "line 3 " in refusal(tenon, *line)
