@@ -16,12 +16,13 @@ namespace {
 /// file that `shapes` leaves out may have its shape in `raw`.
 std::vector<NamedTensor> read_inputs(const std::vector<std::string>& sources,
                                      const std::vector<PortInfo>& ports, const NamedShapes& shapes,
-                                     NamedShapes raw = {}) {
+                                     Reporter& reporter, NamedShapes raw = {}) {
   for (const auto& [name, shape] : shapes) {
     if (!ports[find_port(ports, name, "input")].holds_shape) raw[name] = shape;
   }
   std::vector<NamedTensor> inputs;
-  for (Tensor& tensor : match_inputs(ports, read_tensors(sources, Side::Input, ports, raw))) {
+  for (Tensor& tensor :
+       match_inputs(ports, read_tensors(sources, Side::Input, ports, raw, reporter))) {
     inputs.push_back({ports[inputs.size()].name, std::move(tensor)});
   }
   for (const auto& [name, shape] : shapes) {
@@ -75,7 +76,8 @@ Subject::Subject(const Options& options, Console& console) : options_(options), 
 
 void Subject::fix_constants() {
   const std::vector<PortInfo> ports = declared_inputs(*model_);
-  const std::vector<NamedTensor> given = read_tensors(options_.constants, Side::Input, ports);
+  const std::vector<NamedTensor> given =
+      read_tensors(options_.constants, Side::Input, ports, {}, console_);
   for (const NamedTensor& constant : given) {
     const PortInfo& port = ports[find_port(ports, constant.name, "input")];
     if (std::ranges::count(given, constant.name, &NamedTensor::name) > 1) {
@@ -237,7 +239,7 @@ Job Subject::job(const std::vector<std::string>& sources, bool tune) {
     job.inputs = job.given = inputs_for(*job.engine, sources);
   } else {
     const auto ports = stored_ ? input_ports(stored_->portable) : model_ports();
-    job.inputs = job.given = read_inputs(sources, ports, options_.shapes);
+    job.inputs = job.given = read_inputs(sources, ports, options_.shapes, console_);
     const bool exact = model_ && options_.profiles.empty();
     if (exact) fix_structural_inputs(*model_, job.inputs, &plugins_, console_);
     const auto for_inputs = [&] { return portable({profile_for(model_ports(), job.inputs)}); };
@@ -255,7 +257,7 @@ Job Subject::next_job(const Job& last, const std::vector<std::string>& sources, 
                 "pick one iteration, as in FILE.json#0");
   }
   const auto ports = stored_ ? last.engine->inputs() : model_ports();
-  const std::vector<NamedTensor> inputs = read_inputs(sources, ports, options_.shapes);
+  const std::vector<NamedTensor> inputs = read_inputs(sources, ports, options_.shapes, console_);
   const bool fits = stored_ || !options_.profiles.empty() ||
                     describe_shapes(inputs) == describe_shapes(last.inputs);
   return fits ? with_profile({last.engine, inputs, inputs}) : job(sources, tune);
@@ -271,7 +273,8 @@ Job Subject::with_profile(Job job) const {
 std::vector<NamedTensor> Subject::inputs_for(const Engine& engine,
                                              const std::vector<std::string>& sources) const {
   if (!sources.empty()) {
-    return read_inputs(sources, engine.inputs(), options_.shapes, assumed_shapes(engine, options_));
+    return read_inputs(sources, engine.inputs(), options_.shapes, console_,
+                       assumed_shapes(engine, options_));
   }
   const auto [shapes, values] = engine.profiles().complete(options_.shapes, options_.use_profile);
   std::vector<NamedTensor> inputs = random_inputs(engine.graph(), shapes, options_.seed);

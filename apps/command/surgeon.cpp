@@ -101,7 +101,9 @@ Changes edit_inputs(Model& model, const Options& all, const PluginRegistry& plug
   Changes changes = add_inputs(model, parse_ports(options.added, model), &plugins);
   if (!options.constants.empty()) {
     const std::vector<PortInfo> ports = declared_inputs(to_onnx_model(model));
-    for (const auto& [name, value] : read_tensors(options.constants, Side::Input, ports)) {
+    Console console(all.verbose);
+    for (const auto& [name, value] :
+         read_tensors(options.constants, Side::Input, ports, {}, console)) {
       changes.append(fix_input(model, name, value));
     }
   }

@@ -35,7 +35,8 @@ EditCheck compare(const surgeon::Model& original, const surgeon::Model& edited,
   }
   if (options.inputs.empty()) return check_edit(original, edited, plugins, nullptr, console);
   const std::vector<PortInfo> ports = declared_inputs(surgeon::to_onnx_model(edited));
-  const std::vector<NamedTensor> given = read_tensors(options.inputs, Side::Input, ports);
+  const std::vector<NamedTensor> given =
+      read_tensors(options.inputs, Side::Input, ports, {}, console);
   match_inputs(ports, given);
   return check_edit(original, edited, plugins, &given, console);
 }

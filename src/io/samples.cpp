@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "io/images.h"
 #include "io/polygraphy.h"
 #include "io/tensor_files.h"
@@ -73,6 +74,11 @@ Samples::Samples(const SampleSource& source, std::vector<PortInfo> ports,
   }
   for (size_t unit = 0; unit < units_.size(); ++unit) {
     reporter.progress("checking the data", unit, units_.size());
+    const std::vector<std::string>& files = units_[unit].sources;
+    if (std::ranges::any_of(files, [](const auto& file) { return has_extension(file, ".bin"); })) {
+      read_tensors(files, Side::Input, ports_, {},
+                   reporter);  // For its notes: later reads are silent.
+    }
     plan_arrays(unit);
   }
   if (!images_.empty()) {

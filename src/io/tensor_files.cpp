@@ -137,13 +137,19 @@ Ints raw_shape(const PortInfo& port, size_t bytes, const NamedShapes& shapes) {
   return shape;
 }
 
-Tensor read_single(const Location& location, const PortInfo& port, const NamedShapes& shapes) {
+Tensor read_single(const Location& location, const PortInfo& port, const NamedShapes& shapes,
+                   Reporter& reporter) {
   if (location.form == Location::Form::Proto) return read_tensor_proto(location.path).tensor;
   const MappedFile file = map_data(location.path, "tensor file");
   const std::string_view bytes = file.contents();
   try {
     if (location.form == Location::Form::Npy) return decode_npy(bytes);
-    return decode_raw(port.dtype, raw_shape(port, bytes.size(), shapes), bytes);
+    Tensor tensor = decode_raw(port.dtype, raw_shape(port, bytes.size(), shapes), bytes);
+    if (!shapes.contains(port.name) && !std::ranges::all_of(port.axes, &PortAxis::is_fixed)) {
+      reporter.note(text("\"{}\" states no type or shape, so by its size \"{}\" is taken to be {}",
+                         location.path, port.name, describe_type(tensor)));
+    }
+    return tensor;
   } catch (const Error& error) {
     throw error.within(text("\"{}\"", location.path));
   }
@@ -164,12 +170,12 @@ std::vector<NamedTensor> read_iteration(const std::string& source, Side side) {
 
 std::vector<NamedTensor> read_location(const Location& location, Side side,
                                        const std::vector<PortInfo>& ports,
-                                       const NamedShapes& shapes) {
+                                       const NamedShapes& shapes, Reporter& reporter) {
   if (location.form == Location::Form::Folder) return read_folder(location.path, side, ports);
   if (location.form == Location::Form::Npz) return read_npz(location.path);
   if (location.form == Location::Form::Json) return read_iteration(location.path, side);
   const PortInfo& port = ports[location.port];
-  return {{port.name, read_single(location, port, shapes)}};
+  return {{port.name, read_single(location, port, shapes, reporter)}};
 }
 
 void write_folder(const std::string& folder, Side side, const std::vector<NamedTensor>& tensors) {
@@ -200,11 +206,12 @@ void write_single(const Location& location, const NamedTensor& named) {
 std::string_view to_string(Side side) { return side == Side::Input ? "input" : "output"; }
 
 std::vector<NamedTensor> read_tensors(const std::vector<std::string>& sources, Side side,
-                                      const std::vector<PortInfo>& ports,
-                                      const NamedShapes& shapes) {
+                                      const std::vector<PortInfo>& ports, const NamedShapes& shapes,
+                                      Reporter& reporter) {
   std::vector<NamedTensor> tensors;
   for (const std::string& source : sources) {
-    for (NamedTensor& named : read_location(locate(source, side, ports), side, ports, shapes)) {
+    for (NamedTensor& named :
+         read_location(locate(source, side, ports), side, ports, shapes, reporter)) {
       try {
         find_port(ports, named.name, to_string(side));
         if (std::ranges::find(tensors, named.name, &NamedTensor::name) != tensors.end()) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/reporter.h"
 #include "engine/ports.h"
 
 namespace tenon {
@@ -20,9 +21,11 @@ std::string_view to_string(Side side);
 
 /// Every name in the result is that of one of `ports`; types and shapes are the caller's to check.
 /// A raw file has the shape in `shapes`, or else the one that its port and its size leave.
+/// Where the size decides, `reporter` gets a note.
 std::vector<NamedTensor> read_tensors(const std::vector<std::string>& sources, Side side,
                                       const std::vector<PortInfo>& ports,
-                                      const NamedShapes& shapes = {});
+                                      const NamedShapes& shapes = {},
+                                      Reporter& reporter = Reporter::silent());
 
 /// `sources` once for each iteration of the Polygraphy file among them, and else just once.
 std::vector<std::vector<std::string>> split_iterations(const std::vector<std::string>& sources,

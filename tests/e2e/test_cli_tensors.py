@@ -144,3 +144,11 @@ def test_bad_destinations(tenon, engine, tmp_path):
     ]:
         assert cause in refusal(tenon, "run", engine, "--save-outputs", destination, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_shape_that_a_raw_files_size_gives_is_noted(tenon, engine, tmp_path):
+    np.zeros((2, 4)).tofile(tmp_path / "image.bin")
+    np.zeros((2, 3)).tofile(tmp_path / "offset.bin")
+    line = ["run", engine, "--inputs", "image=image.bin", "--inputs", "offset=offset.bin"]
+    assert '"image" is taken to be float32[4, 4]' in tenon(*line, cwd=tmp_path).stderr
+    assert "taken to be" not in tenon(*line, "--shapes=image:4x4,offset:4x3", cwd=tmp_path).stderr
