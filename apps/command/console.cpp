@@ -10,6 +10,8 @@
 #include <span>
 #include <system_error>
 
+#include "command/wording.h"
+
 namespace tenon::command {
 namespace {
 
@@ -23,6 +25,10 @@ int output_error = 0;
 
 void write_message(std::string_view characters) {
   std::fwrite(characters.data(), 1, characters.size(), stderr);
+}
+
+std::string worded(std::string_view message) {
+  return reword != nullptr ? reword(message) : std::string(message);
 }
 
 size_t terminal_width() {
@@ -63,7 +69,7 @@ void Console::end_progress() {
 
 void Console::say(std::string_view label, std::string_view message) {
   end_progress();
-  write_message(text("{}: {}\n", label, message));
+  write_message(text("{}: {}\n", label, worded(message)));
 }
 
 void write_output(std::string_view characters) {
@@ -81,8 +87,8 @@ void flush_output() {
 void print_error(const Error& error) {
   std::string_view message = error.what();
   while (message.ends_with('\n')) message.remove_suffix(1);
-  write_message(text("error: {}\n", message));
-  if (!error.remedy().empty()) write_message(text("  {}\n", error.remedy()));
+  write_message(text("error: {}\n", worded(message)));
+  if (!error.remedy().empty()) write_message(text("  {}\n", worded(error.remedy())));
 }
 
 void print_table(const Table& rows) {

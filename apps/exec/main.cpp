@@ -5,8 +5,10 @@
 #include "command/commands.h"
 #include "command/steps.h"
 #include "command/subject.h"
+#include "command/wording.h"
 #include "engine/throughput.h"
 #include "exec/exports.h"
+#include "exec/foreign_flags.h"
 
 namespace tenon::command {
 namespace {
@@ -29,6 +31,7 @@ ByPattern<DType> by_name(const std::vector<DType>& formats, const std::vector<De
 void execute(ExecOptions options) {
   Console console(options.verbose);
   for (const std::string& message : options.ignored) console.warning(message);
+  reword = in_own_flags;
   const Stopwatch clock;
   if (!options.output.empty()) check_engine_destination(options);
   Exports exports(options);

@@ -143,3 +143,18 @@ def test_an_engine_of_tensorrts_is_explained(tenon_exec, tmp_path):
     (tmp_path / "m.plan").write_bytes(b"ftrt" + bytes(200))
     said = tenon_exec(f"--loadEngine={tmp_path / 'm.plan'}", status=2).stderr
     assert "a TensorRT engine" in said
+
+
+def test_remedies_name_its_own_flags(tenon_exec, model, engine, tmp_path):
+    def said(*flags):
+        return tenon_exec(*flags, status=2).stderr
+
+    assert "a cache with --calib=FILE" in said(f"--onnx={model}", "--int8")
+    assert "--minShapes, --optShapes and" in said(f"--onnx={model}", "--minShapes=image:1x4")
+    assert "--maxShapes=image:9x4" in said(f"--loadEngine={engine}", "--shapes=image:9x4")
+    text = "(float[2] x) => (float[2] y) { y = custom.plugin.Mine(x) }"
+    assert "--staticPlugins=LIB" in said(f"--onnx={save_model(tmp_path / 'a.onnx', text)}")
+    text = "(float[2,3] x, int64[1] axes) => (float[a,b] y) { y = ReduceSum(x, axes) }"
+    assert "only `tenon` takes --constant" in said(
+        f"--onnx={save_model(tmp_path / 'b.onnx', text)}"
+    )
