@@ -112,7 +112,9 @@ Calibration read_cache(const std::string& path, const OnnxModel& model, Reporter
   } catch (const std::invalid_argument&) {
     throw Error(text("{}: its percentile is no number", place), kAgain);
   } catch (const Json::exception& error) {
-    throw Error(text("{} is damaged or cut short: {}", place, error.what()), kAgain);
+    const std::string_view cause = error.what();  // Its first word is the library's code.
+    throw Error(text("{} is damaged or cut short: {}", place, cause.substr(cause.find(' ') + 1)),
+                kAgain);
   }
 }
 

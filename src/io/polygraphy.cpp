@@ -104,10 +104,12 @@ Iterations read_polygraphy(const std::string& path, Side side) {
   try {
     return iterations_of(Json::parse(file.contents()), side);
   } catch (const Json::exception& error) {
-    constexpr size_t kMostShown = 160;
-    throw Error(text("\"{}\" is not a Polygraphy file of {}s: {}", path, side,
-                     std::string_view(error.what()).substr(0, kMostShown)),
-                text("write one with `polygraphy run --save-{}s`, or use a .npz file", side));
+    const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
+    throw Error(
+        text("\"{}\" is not a Polygraphy file of {}s: {}", path, side,
+             syntax != nullptr ? text("its JSON is damaged or cut short at byte {}", syntax->byte)
+                               : "it is JSON of another kind, such as plain lists of numbers"),
+        text("write one with `polygraphy run --save-{}s`, or use a .npz file", side));
   } catch (const Error& error) {
     throw error.within(text("\"{}\"", path));
   }

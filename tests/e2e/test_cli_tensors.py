@@ -152,3 +152,10 @@ def test_the_shape_that_a_raw_files_size_gives_is_noted(tenon, engine, tmp_path)
     line = ["run", engine, "--inputs", "image=image.bin", "--inputs", "offset=offset.bin"]
     assert '"image" is taken to be float32[4, 4]' in tenon(*line, cwd=tmp_path).stderr
     assert "taken to be" not in tenon(*line, "--shapes=image:4x4,offset:4x3", cwd=tmp_path).stderr
+
+
+def test_plain_json_is_called_so(tenon, engine, tmp_path):
+    (path := tmp_path / "in.json").write_text('{"image": [[1, 2]]}')
+    message = tenon("run", engine, "--inputs", path, status=2).stderr
+    assert "plain lists" in message
+    assert "exception" not in message
