@@ -18,13 +18,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kSources = "give `names`, `folders`, a .npy file or a text file";
-
-int64_t leading_number(std::string_view word, bool is_whole, const std::string& place) {
+int64_t leading_number(std::string_view name) {
   int64_t number = 0;
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  if (error == std::errc{} && (!is_whole || end == word.end())) return number;
-  throw Error(text("{} does not give the number of a class", place), kSources);
+  if (std::from_chars(name.begin(), name.end(), number).ec == std::errc{}) return number;
+  throw Error(text("the name \"{}\" does not give the number of a class", name),
+              "start it with one, or give `folders`, a .npy file or a text file");
+}
+
+/// The last word, which numpy.savetxt spells as a float. A row of floats is scores, not a class.
+int64_t class_in(std::string_view line, const std::string& place) {
+  const std::string_view word = line.substr(line.find_last_of(" \t,") + 1);
+  if (const auto whole = number_in<int64_t>(word)) return *whole;
+  const std::string_view first = line.substr(0, line.find_first_of(" \t,"));
+  const bool is_row = first.size() != line.size() && number_in<double>(first);
+  const double number = number_in<double>(word).value_or(NAN);
+  if (!is_row && number == std::trunc(number) && std::abs(number) <= INT32_MAX) {
+    return static_cast<int64_t>(number);
+  }
+  throw Error(text("{} does not give the number of a class", place),
+              "write one whole number on each line, alone or after a file's name");
 }
 
 /// The names of the folders that hold images, and of those beside them that hold none.
@@ -77,10 +89,9 @@ Ints from_text(const std::string& path, const std::vector<std::string>& images) 
   std::string line;
   for (size_t number = 1; std::getline(lines, line); ++number) {
     line.erase(line.find_last_not_of(" \t\r") + 1);
-    if (line.empty()) continue;
+    if (line.empty() || line.starts_with("# ")) continue;
     const size_t gap = line.find_last_of(" \t,");
-    labels.push_back(
-        leading_number(line.substr(gap + 1), true, text("line {} of \"{}\"", number, path)));
+    labels.push_back(class_in(line, text("line {} of \"{}\"", number, path)));
     if (gap == std::string::npos) continue;
     const fs::path file = line.substr(0, line.find_last_not_of(" \t,", gap) + 1);
     by_name.insert({file.filename(), {"/" + file.lexically_normal().string(), labels.back()}});
@@ -114,8 +125,7 @@ Ints labels_in(const std::string& source, const std::vector<std::string>& images
   }
   Ints labels;
   for (const fs::path image : images) {
-    labels.push_back(
-        leading_number(image.filename().native(), false, text("the name \"{}\"", image)));
+    labels.push_back(leading_number(image.filename().native()));
   }
   return labels;
 }

@@ -304,3 +304,13 @@ def test_a_cache_may_start_with_blank_lines(tenon, calibrate, product, tmp_path)
         tenon(*line)
     cache.write_text("\nTRT-8601-MinMaxCalibration\nx\n")
     assert "line 3 " in refusal(tenon, *line)
+
+
+def test_labels_may_come_from_savetxt(tenon, product, tmp_path):
+    data, labels = save_npz(tmp_path / "x.npz", {"x": floats(2, 64)}), tmp_path / "labels.txt"
+    line = ["verify", product, "--inputs", data, "--labels", labels]
+    np.savetxt(labels, np.argmax(floats(2, 64) @ floats(64, 8), 1), header="class")
+    assert tenon.json(*line)["top1"] == 1
+    for wrong in ([6.5, 1], np.eye(2)):
+        np.savetxt(labels, wrong)
+        assert "one whole number" in refusal(tenon, *line)
