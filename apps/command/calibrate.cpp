@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "base/extension.h"
 #include "base/file.h"
 #include "calibration/cache.h"
 #include "calibration/explicit_model.h"
@@ -39,10 +40,10 @@ void declare(Grammar& grammar, Options& options) {
 
 std::string format_of(const Options& options) {
   const bool has_version = !options.tensorrt_version.empty();
-  std::string format = !options.cache_format.empty()       ? options.cache_format
-                       : has_version                       ? "tensorrt"
-                       : options.output.ends_with(".onnx") ? "onnx"
-                                                           : "tenon";
+  std::string format = !options.cache_format.empty()            ? options.cache_format
+                       : has_version                            ? "tensorrt"
+                       : has_extension(options.output, ".onnx") ? "onnx"
+                                                                : "tenon";
   if (has_version && format != "tensorrt") {
     throw Error(text("--tensorrt-version is not for the format {}", format), "leave it out");
   }

@@ -100,7 +100,7 @@ void Samples::add_path(const std::string& path, Reporter& reporter) {
   if (ports_.size() == 1 && takes_images(ports_[0]) && is_image_file(path)) {
     return images_.push_back(path);
   }
-  if (!path.ends_with(".json")) return units_.push_back({{path}});
+  if (!has_extension(path, ".json")) return units_.push_back({{path}});
   for (std::vector<NamedTensor>& iteration : read_polygraphy(path, Side::Input)) {
     units_.push_back({{path}, std::move(iteration)});
   }
@@ -114,7 +114,7 @@ void Samples::add_folder(const std::string& folder, Reporter& reporter) {
   std::vector<std::string> arrays;
   for (const std::string& file : files) {
     std::error_code absent;
-    if (file.ends_with(".npz") || file.ends_with(".npy") || file.ends_with('/')) {
+    if (has_extension(file, ".npz") || has_extension(file, ".npy") || file.ends_with('/')) {
       arrays.push_back(file);
     } else if (fs::is_regular_file(file, absent) && is_image_file(file)) {
       images.push_back(file);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/file.h"
 #include "base/foreign_files.h"
 #include "io/npy.h"
@@ -38,11 +39,12 @@ bool is_folder(const std::string& path) {
 Location::Form form_of(const std::string& path) {
   using enum Location::Form;
   if (path.ends_with('/') || is_folder(path)) return Folder;
-  if (path.ends_with(".npz")) return Npz;
-  if (path.ends_with(".npy")) return Npy;
-  if (path.ends_with(".bin")) return Raw;
-  if (path.ends_with(".pb")) return Proto;
-  if (path.substr(0, path.rfind('#')).ends_with(".json") || path.ends_with(".json")) return Json;
+  if (has_extension(path, ".npz")) return Npz;
+  if (has_extension(path, ".npy")) return Npy;
+  if (has_extension(path, ".bin")) return Raw;
+  if (has_extension(path, ".pb")) return Proto;
+  if (has_extension(path.substr(0, path.rfind('#')), ".json") || has_extension(path, ".json"))
+    return Json;
   throw Error(text("\"{}\" is neither an existing folder nor a known kind of tensor file", path),
               kForms);
 }
@@ -87,7 +89,7 @@ std::multimap<size_t, std::string> numbered_files(const std::string& folder, Sid
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string stem = entry.path().stem();
-    if (entry.path().extension() != ".pb" || !stem.starts_with(prefix)) continue;
+    if (!has_extension(entry.path().native(), ".pb") || !stem.starts_with(prefix)) continue;
     const std::optional<Ints> number = parse_sizes(stem.substr(prefix.size()), "");
     if (number && !number->empty()) files.emplace(number->front(), entry.path());
   }
@@ -156,7 +158,7 @@ Tensor read_single(const Location& location, const PortInfo& port, const NamedSh
 }
 
 std::vector<NamedTensor> read_iteration(const std::string& source, Side side) {
-  const size_t mark = source.ends_with(".json") ? std::string::npos : source.rfind('#');
+  const size_t mark = has_extension(source, ".json") ? std::string::npos : source.rfind('#');
   const std::string path = source.substr(0, mark);
   const Iterations iterations = read_polygraphy(path, side);
   if (mark == std::string::npos && iterations.size() == 1) return iterations.front();
@@ -230,7 +232,7 @@ std::vector<std::vector<std::string>> split_iterations(const std::vector<std::st
                                                        Side side) {
   const auto file = std::ranges::find_if(sources, [](const std::string& source) {
     std::error_code absent;
-    return source.ends_with(".json") && fs::is_regular_file(source, absent);
+    return has_extension(source, ".json") && fs::is_regular_file(source, absent);
   });
   const size_t count = file == sources.end() ? 1 : read_polygraphy(*file, side).size();
   std::vector split(count, sources);

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/file.h"
 #include "base/foreign_files.h"
 #include "base/parsing.h"
@@ -113,7 +114,7 @@ Ints from_text(const std::string& path, const std::vector<std::string>& images) 
 }
 
 Ints labels_in(const std::string& source, const std::vector<std::string>& images) {
-  if (source.ends_with(".npy")) {
+  if (has_extension(source, ".npy")) {
     const Tensor labels = decode_npy(map_data(source, "file of labels").contents());
     if (!is_integer(labels.dtype())) fail("the labels in \"{}\" must be integers", source);
     return labels.to_integers();

@@ -159,3 +159,8 @@ def test_plain_json_is_called_so(tenon, engine, tmp_path):
     message = tenon("run", engine, "--inputs", path, status=2).stderr
     assert "plain lists" in message
     assert "exception" not in message
+
+
+def test_extensions_may_be_in_upper_case(tenon, engine, tmp_path):
+    tenon("run", engine, "--save-inputs", "UP.NPZ", "--save-outputs", "UP.JSON", cwd=tmp_path)
+    tenon("verify", engine, "--inputs", "UP.NPZ", "--golden", "UP.JSON", cwd=tmp_path)

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/foreign_files.h"
 #include "base/parsing.h"
 #include "onnx/proto/convert.h"
@@ -102,7 +103,7 @@ onnx::ModelProto parse_model_proto(const std::string& label, std::string_view by
 
 onnx::ModelProto read_model_proto(const std::string& path) {
   const MappedFile file(path, "model");
-  if (!path.ends_with(".onnxtxt")) return parse_model_proto(path, file.contents());
+  if (!has_extension(path, ".onnxtxt")) return parse_model_proto(path, file.contents());
   refuse_unreadable_text(text("model \"{}\"", path), file.contents());
   onnx::ModelProto proto;
   parse_text(proto, path, std::string(file.contents()));

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/extension.h"
 #include "base/narrow.h"
 #include "surgeon/files.h"
 #include "surgeon/proto/messages.h"
@@ -171,7 +172,7 @@ std::string serialize(const Model& model) {
 std::optional<std::string> save(const Model& model, const std::string& path) {
   constexpr size_t kLargeTensor = 1024;
   constexpr size_t kRoomForReferences = size_t{1} << 24;
-  if (path.ends_with(".onnxtxt")) {
+  if (has_extension(path, ".onnxtxt")) {
     throw Error(text("cannot write \"{}\": ONNX's text syntax does not hold all of a model", path),
                 "name a .onnx file");
   }
