@@ -1,5 +1,6 @@
 """The wheel's commands. This lies outside the package, so that the native ones do not import it."""
 
+import importlib
 import os
 import runpy
 import signal
@@ -23,6 +24,8 @@ def tenon_exec() -> NoReturn:
 
 
 def tenon_serve() -> None:
+    # Help and mistakes in usage need no Ray.
+    importlib.import_module("tenon._serve_options").serve_parser().parse_args()
     try:
         runpy.run_module("tenon.serve", run_name="__main__")
     except ModuleNotFoundError as error:

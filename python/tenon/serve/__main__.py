@@ -5,41 +5,13 @@ import contextlib
 import signal
 import sys
 from pathlib import Path
-from typing import Any
 
 import ray
 
 from .._errors import Error, InputError, refusal
+from .._serve_options import serve_parser
 from ._cluster import Share, start
 from ._deployment import deploy
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tenon-serve", description=__doc__)
-    add = parser.add_argument
-    add("engines", nargs="+", metavar="[NAME=]ENGINE", help="by default named after its file")
-    add("--address", help="of a Ray cluster to join (default: start one on loopback)")
-    add("--host", help="to listen on (default: 127.0.0.1)")
-    add("--port", type=int, help="to listen on (default: 8000)")
-    add("--metrics-port", type=int, help="for Prometheus, unless a cluster is joined")
-    add("--plugin", action="append", default=[], dest="plugins", metavar="LIB", help="repeatable")
-    add("--trust-embedded", action="store_true", help="run the libraries that an engine carries")
-    add("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    add("--replicas", type=int, help="of each engine (default: as many as there is room for)")
-    add("--threads", type=int, default=1, help="CPUs for each replica (default: 1)")
-    add("--gpus", type=float, help="the fraction of a GPU for each replica (default: 1)")
-    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
-    add("--max-batch", type=int, metavar="ROWS", help="join requests, if rows are independent")
-    add(
-        "--batch-wait",
-        type=float,
-        metavar="SECONDS",
-        help="for a batch to fill (default: 0.002)",
-        **unset,
-    )
-    add("--max-queue", type=int, help="requests that a replica may hold (default: 256)", **unset)
-    add("--max-request-bytes", type=int, metavar="BYTES", help="(default: 64 MiB)", **unset)
-    return parser
 
 
 def _named(words: list[str]) -> dict[str, Path]:
@@ -77,7 +49,7 @@ def _serve(arguments: argparse.Namespace) -> None:
 def main() -> int:
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            _serve(_parser().parse_args())
+            _serve(serve_parser().parse_args())
     except Error as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 3
