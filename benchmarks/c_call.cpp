@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tenon/runtime.h"
@@ -43,15 +44,38 @@ int main(int count, char** arguments) {
     check(tenon_context_bind_input(context, i, TENON_FLOAT32, &inputs[i], sizeof(Port)));
     check(tenon_context_bind_output(context, i, TENON_FLOAT32, &outputs[i], sizeof(Port)));
   }
+  // On a GPU, the outputs of a first run are the inputs, and new ones stay on the device.
+  const bool is_gpu = info.device == TENON_CUDA;
+  TenonContext* source = nullptr;
+  if (is_gpu) {
+    source = std::exchange(context, nullptr);
+    check(tenon_context_create(engine, &context));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      check(tenon_context_bind_output(source, i, TENON_FLOAT32, nullptr, 0));
+    }
+    check(tenon_context_run(source));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const void* address = nullptr;
+      size_t bytes = 0;
+      check(tenon_context_output_address(source, i, &address, &bytes));
+      check(tenon_context_bind_input(context, i, TENON_FLOAT32, address, bytes));
+    }
+  }
+  const auto run = [&] {
+    if (!is_gpu) return check(tenon_context_run(context));
+    check(tenon_context_enqueue(context, nullptr));
+    check(tenon_context_finish(context));
+  };
   const int calls = std::stoi(arguments[3]);
   std::chrono::duration<double, std::micro> best = std::chrono::hours(1);
   for (int round = std::stoi(arguments[4]); round > 0; --round) {
     const auto start = std::chrono::steady_clock::now();
-    for (int call = 0; call < calls; ++call) check(tenon_context_run(context));
+    for (int call = 0; call < calls; ++call) run();
     best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
   }
   std::printf("%f\n", best.count() / calls);
   tenon_context_destroy(context);
+  tenon_context_destroy(source);
   tenon_engine_destroy(engine);
   tenon_runtime_destroy(runtime);
 }

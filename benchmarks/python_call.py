@@ -2,11 +2,13 @@
 
 import argparse
 import functools
+import importlib
 import subprocess
 import tempfile
 import timeit
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,7 @@ import tenon
 from tenon.surgeon import Graph
 
 ROOT = Path(__file__).resolve().parents[1]
-CALLS, ROUNDS, ELEMENTS = 1000, 200, 16
+CALLS, ELEMENTS = 1000, 16
 
 
 def engine_for(ports: int, device: str) -> tenon.Engine:
@@ -25,24 +27,42 @@ def engine_for(ports: int, device: str) -> tenon.Engine:
     return tenon.build(graph, device=device, threads=1)
 
 
-def microseconds(call: Callable[[], object]) -> float:
-    return min(timeit.repeat(call, number=CALLS, repeat=ROUNDS)) / CALLS * 1e6
+def microseconds(call: Callable[[], object], rounds: int) -> float:
+    return min(timeit.repeat(call, number=CALLS, repeat=rounds)) / CALLS * 1e6
+
+
+def ones(library: str, device: str) -> Any:
+    if library == "torch":
+        import torch
+
+        return torch.ones(ELEMENTS, device=device)
+    return importlib.import_module(library).ones(ELEMENTS, np.float32)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--library", choices=["numpy", "torch", "cupy"], default="numpy")
+    parser.add_argument("--rounds", type=int, default=200)
     parser.add_argument("--program", type=Path, default=ROOT / "build/tests/c_call")
     arguments = parser.parse_args()
+    if arguments.library == "numpy" and arguments.device != "cpu":
+        parser.error("on a GPU, C runs on the device's memory: give --library torch or cupy")
     print("| Inputs, and outputs | C, µs | Python, µs | More |\n|---|---|---|---|")
     for ports in (1, 4, 16):
         engine = engine_for(ports, arguments.device)
-        inputs = {port.name: np.ones(ELEMENTS, np.float32) for port in engine.inputs}
+        inputs = {port.name: ones(arguments.library, arguments.device) for port in engine.inputs}
         with tempfile.NamedTemporaryFile(suffix=".tenon") as file:
             engine.save(file.name)
-            command = [arguments.program, file.name, arguments.device, str(CALLS), str(ROUNDS)]
+            command = [
+                arguments.program,
+                file.name,
+                arguments.device,
+                str(CALLS),
+                str(arguments.rounds),
+            ]
             in_c = float(subprocess.check_output(command))
-        in_python = microseconds(functools.partial(engine.run, inputs))
+        in_python = microseconds(functools.partial(engine.run, inputs), arguments.rounds)
         print(f"| {ports} | {in_c:.1f} | {in_python:.1f} | {in_python - in_c:.1f} |")
 
 

@@ -1,4 +1,5 @@
 // Engines, and runs.
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <deque>
@@ -59,36 +60,27 @@ nb::list steps(const Engine& engine, size_t profile) {
   return all;
 }
 
-/// A type that NumPy lacks becomes the unsigned integer of its size.
-nb::dlpack::dtype numpy_type(TenonType type) {
-  using enum nb::dlpack::dtype_code;
-  const auto of = [&](nb::dlpack::dtype_code code) -> nb::dlpack::dtype {
-    return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * tenon_type_size(type)), 1};
-  };
-  switch (type) {
-    case TENON_FLOAT16:
-    case TENON_FLOAT32:
-    case TENON_FLOAT64:
-      return of(Float);
-    case TENON_INT8:
-    case TENON_INT16:
-    case TENON_INT32:
-    case TENON_INT64:
-      return of(Int);
-    default:
-      return of(type == TENON_BOOL ? Bool : UInt);
+/// Memory that was allocated without the GIL, for NumPy to make an array of.
+struct Block {
+  std::unique_ptr<void, decltype(&std::free)> data{nullptr, std::free};
+  size_t bytes = 0;
+
+  static int lend(PyObject* self, Py_buffer* buffer, int flags) {
+    const Block& it = *nb::inst_ptr<Block>(self);
+    return PyBuffer_FillInfo(buffer, self, it.data.get(), static_cast<Py_ssize_t>(it.bytes),
+                             /*readonly=*/0, flags);
   }
-}
+};
 
 class Context {
  public:
-  explicit Context(const Engine& engine)
+  Context(const Engine& engine, nb::list output_types)
       : info_(info_of(engine)),
         inputs_(ports_of(engine, tenon_engine_input, info_.input_count)),
-        outputs_(ports_of(engine, tenon_engine_output, info_.output_count)) {
+        output_types_(std::move(output_types)) {
     without_gil(tenon_context_create, engine.get(), handle_.place());
     check(tenon_context_set_cancel_callback(handle_.get(), is_interrupted, this));
-    for (size_t i = 0; i < outputs_.size(); ++i) {
+    for (size_t i = 0; i < info_.output_count; ++i) {
       check(tenon_context_set_output_allocator(handle_.get(), i, allocate, this));
     }
   }
@@ -115,7 +107,7 @@ class Context {
     check(status);
 
     nb::list results;
-    for (size_t i = 0; i < outputs_.size(); ++i) results.append(to_numpy(i, run.made[i]));
+    for (size_t i = 0; i < info_.output_count; ++i) results.append(to_numpy(i, run.made[i]));
     return results;
   }
 
@@ -134,13 +126,13 @@ class Context {
 
   /// An output in memory that NumPy will own.
   struct Made {
-    std::unique_ptr<void, decltype(&std::free)> data{nullptr, std::free};
-    std::vector<size_t> shape;
+    Block block;
+    Ints shape;
   };
 
   struct Run {
     Run(Context& context, nb::handle place)
-        : context(context), place(place), made(context.outputs_.size()) {
+        : context(context), place(place), made(context.info_.output_count) {
       context.run_ = this;
     }
     Run(const Run&) = delete;
@@ -192,15 +184,13 @@ class Context {
     return finished != TENON_OK ? finished : status;
   }
 
+  /// nanobind's own arrays take three times as long, since each imports NumPy anew.
   nb::object to_numpy(size_t output, Made& made) const {
-    if (!made.data) return nb::none();
-    const nb::capsule owner(made.data.get(), [](void* data) noexcept { std::free(data); });
-    return nb::ndarray<nb::numpy>(made.data.release(), made.shape.size(), made.shape.data(), owner,
-                                  nullptr, numpy_type(outputs_[output].type))
-        .cast();
+    if (!made.block.data) return nb::none();
+    return array_type_(made.shape, output_types_[output], std::move(made.block));
   }
 
-  void* memory_for(size_t output, const Ints& shape, size_t bytes) {
+  void* memory_for(size_t output, Ints shape, size_t bytes) {
     if (!run_->place.is_none()) {
       const nb::gil_scoped_acquire held;
       if (const nb::object given = run_->place(output, shape); !given.is_none()) {
@@ -210,11 +200,11 @@ class Context {
       }
     }
     Made& made = run_->made[output];
-    made.shape.assign(shape.begin(), shape.end());
     const size_t unit = info_.alignment;
-    made.data.reset(std::aligned_alloc(unit, (bytes / unit + 1) * unit));
-    if (!made.data) throw std::bad_alloc();
-    return made.data.get();
+    made = {{{std::aligned_alloc(unit, (bytes / unit + 1) * unit), std::free}, bytes},
+            std::move(shape)};
+    if (!made.block.data) throw std::bad_alloc();
+    return made.block.data.get();
   }
 
   static void* allocate(void* self, size_t output, size_t rank, const int64_t* shape,
@@ -243,7 +233,8 @@ class Context {
   TenonEngineInfo info_;
   /// Only their types are read, since the rest may not outlast the engine's handle.
   std::vector<TenonPortInfo> inputs_;
-  std::vector<TenonPortInfo> outputs_;
+  nb::list output_types_;
+  nb::object array_type_ = nb::module_::import_("numpy").attr("ndarray");
   Owned<TenonContext, tenon_context_destroy> handle_;
   Run* run_ = nullptr;
 };
@@ -274,8 +265,11 @@ void bind_engine(nb::module_& module) {
         without_gil(tenon_engine_serialize, it.get(), flags, append_bytes, pieces.ptr());
         return pieces;
       });
+  static const std::array<PyType_Slot, 2> slots{
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(Block::lend)}, {0, nullptr}}};
+  const nb::class_<Block> block(module, "Block", nb::type_slots(slots.data()));
   nb::class_<Context>(module, "Context")
-      .def(nb::init<const Engine&>())
+      .def(nb::init<const Engine&, nb::list>())
       .def("set_profile", &Context::set_profile, nb::arg().none())
       .def("run", &Context::run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
       .def("finish", &Context::finish);

@@ -55,10 +55,7 @@ class Exchange:
                 waits or not is_ordered or any(library_of(t) is None for t in self._out.values())
             )
             results = context.run(inputs, self._place, self._stream, waits)
-        return [
-            self._made[index] if result is None else result.view(port.dtype)
-            for index, (port, result) in enumerate(zip(self._engine.outputs, results, strict=True))
-        ]
+        return [self._made[index] if it is None else it for index, it in enumerate(results)]
 
     def _check_names(self) -> None:
         if not isinstance(self._inputs, Mapping):

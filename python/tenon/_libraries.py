@@ -58,6 +58,21 @@ class Library:
     def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
         return None
 
+    def as_it_is(self, tensor: Any, dtype: DType, gpu: int | None) -> Any:
+        """A capsule for the library's own stream, if the tensor is a dense one of the library's, of
+        that type and on that device, where `empty` needs no `on_gpu`. Otherwise None."""
+        return None
+
+
+@functools.cache
+def _torch_type(dtype: DType) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
+
+
+@functools.cache
+def _torch_device(gpu: int | None) -> Any:
+    return sys.modules["torch"].device("cpu" if gpu is None else f"cuda:{gpu}")
+
 
 class Torch(Library):
     def gpu_of(self, tensor: Any) -> int | None:
@@ -92,9 +107,18 @@ class Torch(Library):
         return guard
 
     def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
+        make = sys.modules["torch"].empty
+        return make(shape, dtype=_torch_type(dtype), device=_torch_device(gpu))
+
+    def as_it_is(self, tensor: Any, dtype: DType, gpu: int | None) -> Any:
         torch = sys.modules["torch"]
-        device = "cpu" if gpu is None else gpu
-        return torch.empty(shape, dtype=getattr(torch, name_of(dtype)), device=device)
+        suits = (
+            type(tensor) is torch.Tensor
+            and tensor.dtype is _torch_type(dtype)
+            and tensor.device == _torch_device(gpu)
+            and self.is_dense(tensor)
+        )
+        return torch.to_dlpack(tensor) if suits else None
 
 
 class CuPy(Library):
@@ -122,6 +146,16 @@ class CuPy(Library):
 
     def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
         return sys.modules["cupy"].empty(shape, dtype)
+
+    def as_it_is(self, tensor: Any, dtype: DType, gpu: int | None) -> Any:
+        cupy = sys.modules["cupy"]
+        suits = (
+            type(tensor) is cupy.ndarray
+            and tensor.dtype == dtype
+            and tensor.device.id == gpu == cupy.cuda.get_device_id()
+            and self.is_dense(tensor)
+        )
+        return tensor.__dlpack__(stream=_NO_STREAM) if suits else None
 
 
 _KNOWN = (("torch", "Tensor", Torch()), ("cupy", "ndarray", CuPy()))

@@ -38,6 +38,19 @@ def test_torch_in_gives_torch_out(torch, engine, device):
         engine.run({"image": image.double(), "offset": inputs["offset"]})
 
 
+def test_torch_tensors_that_need_converting_are_told_from_those_that_do_not(torch, device):
+    engine = tenon.build(parse(DOUBLE), device=device)
+    x = torch.arange(1.0, 7.0, device=device)
+    negated = torch.complex(x, x)[:1].conj().imag
+    for given in (x, x[1:], x[::2], x[:0], negated, x.cpu(), x.clone().requires_grad_()):
+        y = engine.run({"x": given})["y"]
+        assert (y.device, y.tolist()) == (given.device, (2 * given).tolist())
+    with pytest.raises(tenon.InputError, match='input "x" has type int32'):
+        engine.run({"x": x.int()})
+    with pytest.raises(tenon.InputError, match='"z"'):
+        engine.run({"z": x})
+
+
 def test_torch_bfloat16_and_sizes_from_data(torch, device):
     x = torch.tensor([0, 1.5, 0, -3], device=device)
     half = tenon.build(parse(DOUBLE.replace("float", "bfloat16")), device=device)
