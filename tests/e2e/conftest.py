@@ -6,7 +6,10 @@
 import ctypes
 import functools
 import json
+import re
+import shlex
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -26,6 +29,11 @@ def pytest_addoption(parser):
         help="the folder that holds bin/, lib/ and plugins/ (default: build)",
     )
     parser.addoption("--gpu-only", action="store_true", help="run only the tests that need a GPU")
+    parser.addoption(
+        "--compute-sanitizer",
+        metavar="OPTIONS",
+        help="repeat each run under it, as in --compute-sanitizer='--tool memcheck'",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
@@ -35,11 +43,22 @@ def pytest_collection_modifyitems(config, items):
         items[:] = wanted
 
 
+def sanitize(command, flags, **options):
+    """Runs a command once more, under compute-sanitizer, which does not keep its exit status."""
+    with tempfile.NamedTemporaryFile("r") as log:
+        tool = ["compute-sanitizer", "--log-file", log.name, "--check-exit-code", "no"]
+        subprocess.run([*tool, *shlex.split(flags), *command], capture_output=True, **options)
+        report = log.read()
+    if not re.search("SUMMARY: 0 (errors|hazards)|before first instrumented API call", report):
+        pytest.fail(f"{' '.join(command)}\n{report[:5000]}", pytrace=False)
+
+
 class Tenon:
     """`tenon("run", engine, status=2)` runs the command, and fails on any other exit status."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, sanitizer=None):
         self.folder = folder
+        self.sanitizer = sanitizer
         self.program = folder / "bin" / "tenon"
 
     def __call__(self, *arguments, status=0, **options):
@@ -48,6 +67,8 @@ class Tenon:
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=600, **options
         )
+        if self.sanitizer and command[1:2] in (["run"], ["verify"]):
+            sanitize(command, self.sanitizer, timeout=600, **options)
         if status is not None and done.returncode != status:
             pytest.fail(
                 f"{' '.join(command)}\nexited {done.returncode}, not {status}\n"
@@ -79,7 +100,8 @@ def gpu_absence():
 
 @pytest.fixture(scope="session")
 def tenon(request):
-    command = Tenon(request.config.getoption("--tenon-dir").resolve())
+    option = request.config.getoption
+    command = Tenon(option("--tenon-dir").resolve(), option("--compute-sanitizer"))
     if not command.program.exists():
         pytest.exit(f"{command.program} does not exist; run ./dev build", returncode=2)
     return command
