@@ -5,7 +5,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 tenon_module(cpu LINKS DNNL::dnnl hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 
 # Only the code asks for a fused multiply-add, so that fusing operators never changes a rounding.
-file(GLOB hot_sources CONFIGURE_DEPENDS loops/*.cpp kernel/interpreter.cpp byte_product.cpp)
+file(GLOB hot_sources CONFIGURE_DEPENDS loops/*.cpp kernel/interpreter.cpp *_product.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS
   "-O2;-ffp-contract=off;-fno-strict-aliasing")
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cpu/byte_product.h"
+#include "backends/cpu/float_product.h"
 #include "backends/cpu/kernel/kernel_task.h"
 #include "backends/cpu/library/bytes.h"
 #include "backends/cpu/library/tasks.h"
@@ -83,11 +84,13 @@ class CpuPlan : public Plan {
     if (const auto* conv = std::get_if<ConvTask>(&task.work)) {
       if (is_own(conv->x, conv->weights, true, conv->epilogue))
         return compile_byte_product(*conv, *program_, typical);
+      if (auto own = compile_float_product(*conv, *program_, typical)) return own;
       return with_winograd(compile_conv(*conv, *program_, typical), *conv, *program_, typical);
     }
     if (const auto* product = std::get_if<MatMulTask>(&task.work)) {
       if (is_own(product->a, product->b, false, product->epilogue))
         return compile_byte_product(*product, *program_, typical);
+      if (auto own = compile_float_product(*product, *program_, typical)) return own;
       return compile_matmul(*product, *program_, typical);
     }
     if (const auto* attention = std::get_if<AttentionTask>(&task.work)) {

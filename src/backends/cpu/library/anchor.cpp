@@ -23,11 +23,8 @@ class Anchor : public CompiledTask {
         layout_(contraction_->result_layout()),
         shape_(result_shape(epilogue)),
         packed_(PackedWeights::of(program, contraction_->weights())) {
-    const std::optional<View> stored = stored_view(epilogue);
-    in_place_ = stored && stored->dtype == DType::F32 && is_dense(*stored, layout_.order);
-    result_ = in_place_ ? *stored
-                        : View{typical.workspace, DType::F32, 0, shape_,
-                               dense_strides(shape_, layout_.order)};
+    result_ = sums_of(epilogue, layout_.order, typical.workspace);
+    in_place_ = result_.buffer != typical.workspace;
     choose_prefix(typical);
     if (!finishes(prefix_)) remainder_ = remainder(epilogue_, prefix_.cut, result_);
   }

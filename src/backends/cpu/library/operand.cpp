@@ -1,6 +1,7 @@
 #include "backends/cpu/library/operand.h"
 
 #include "backends/cpu/kernel/kernel_task.h"
+#include "fusion/epilogue.h"
 
 namespace tenon::cpu {
 
@@ -30,6 +31,13 @@ Operand Operand::without_repeats(size_t axes) const {
     if (strides[axis] == 0) result.shape[axis] = 1;
   }
   return result;
+}
+
+View sums_of(const Kernel& epilogue, const AxisOrder& order, BufferId workspace) {
+  const std::optional<View> stored = stored_view(epilogue);
+  if (stored && stored->dtype == DType::F32 && is_dense(*stored, order)) return *stored;
+  const Dims shape = result_shape(epilogue);
+  return {workspace, DType::F32, 0, shape, dense_strides(shape, order)};
 }
 
 Operand staged(const Operand& operand, const AxisOrder& order, Preparation& preparation,

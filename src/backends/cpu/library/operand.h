@@ -31,6 +31,10 @@ struct Operand {
   Operand without_repeats(size_t axes) const;
 };
 
+/// Where the float32 sums of an epilogue go, dense in `order`: where it stores its result, if that
+/// is such a place, or else at the start of the workspace.
+View sums_of(const Kernel& epilogue, const AxisOrder& order, BufferId workspace);
+
 /// Adds to `step` a copy of `operand` into the workspace, dense and with float32 for halves,
 /// and gives the copy.
 Operand staged(const Operand& operand, const AxisOrder& order, Preparation& preparation,

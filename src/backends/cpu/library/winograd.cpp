@@ -101,12 +101,7 @@ class Winograd : public CompiledTask {
     static WeakCache<WeightsKey, Factors> in_use;
     factors_ = in_use.get(key_of(program.buffers[task.weights.buffer].contents, task.weights), task,
                           program);
-    const AxisOrder order = channels_last_order(4);
-    const std::optional<View> stored = stored_view(task.epilogue);
-    in_place_ = stored && stored->dtype == DType::F32 && is_dense(*stored, order);
-    result_ = in_place_
-                  ? *stored
-                  : View{typical.workspace, DType::F32, 0, shape_, dense_strides(shape_, order)};
+    result_ = sums_of(task.epilogue, channels_last_order(4), typical.workspace);
     epilogue_ = remainder(task.epilogue, cut_points(task.epilogue).front(), result_);
   }
 
@@ -154,7 +149,8 @@ class Winograd : public CompiledTask {
     const Operand x = Operand::of(task_.x, sizes);
     const Operand y = Operand::of(result_, sizes);
     // As the first thing in the workspace, this is where `result_` lies.
-    if (!in_place_) preparation.reserve(element_count(y.shape) * sizeof(float));
+    if (y.buffer == preparation.workspace)
+      preparation.reserve(element_count(y.shape) * sizeof(float));
     preparation.need_local(y.shape[1] * sizeof(float));
     const Tiles tiles(y.shape);
     const int threads = preparation.threads;
@@ -203,7 +199,6 @@ class Winograd : public CompiledTask {
   const ConvTask& task_;
   Dims shape_;
   std::shared_ptr<Factors> factors_;
-  bool in_place_ = false;
   View result_;
   Kernel epilogue_;
 };
