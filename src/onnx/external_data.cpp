@@ -51,8 +51,8 @@ std::string ExternalData::resolve(const std::string& location) const {
                      "  or, if the model may read that folder, pass --allow-external-data {}",
                      target.parent_path()));
   }
-  std::error_code ignored;
-  if (!fs::exists(target, ignored)) {
+  // Links are followed only as far as a path exists, so `target` is whole only if `named` does.
+  if (std::error_code ignored; !fs::exists(named, ignored)) {
     throw Error(text("external data file \"{}\" is missing", named),
                 "the model keeps its weights in that file: copy it along with the model");
   }

@@ -83,6 +83,7 @@ def test_external_data_works_unaligned_and_through_a_hub_caches_links(tenon, mod
         ("../outside.data", "outside the model's folder"),
         ("{folder}/outside.data", "outside the model's folder"),
         ("link.data", "outside the model's folder"),
+        ("absent/../link.data", "is missing"),
     ],
 )
 def test_bad_external_data_is_refused(tenon, model, tmp_path, location, cause):
