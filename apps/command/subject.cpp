@@ -89,6 +89,10 @@ void Subject::fix_constants() {
 }
 
 void Subject::refuse_build_flags() const {
+  if (!options_.allowed_folder.empty() && options_.against.empty()) {
+    throw Error(text("--allow-external-data is for models, but \"{}\" is an engine", options_.path),
+                "leave it out: an engine holds its own weights");
+  }
   for (const std::string& flag : options_.build_flags) {
     if (flag == "--plugin" || flag == "--cuda-arch") continue;
     if ((flag == "--opt-level" || flag == "--timing-cache") && options_.retunes) continue;

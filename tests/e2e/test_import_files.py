@@ -116,6 +116,8 @@ def test_external_data_may_lie_in_an_allowed_folder(tenon, model, tmp_path, loca
     tenon("surgeon", "clean", path, "-o", copy, *allowed, cwd=tmp_path)
     (tmp_path / "data/w.data").unlink()
     tenon("verify", copy, "--against", model)
+    tenon("build", copy, "-o", engine := tmp_path / "m.tenon")
+    assert "is for models" in tenon("run", engine, *allowed, status=2, cwd=tmp_path).stderr
 
 
 def test_a_text_model_is_not_cut_at_a_zero(tenon, tmp_path):
