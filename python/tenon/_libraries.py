@@ -60,7 +60,7 @@ class Library:
 
     def as_it_is(self, tensor: Any, dtype: DType, gpu: int | None) -> Any:
         """A capsule for the library's own stream, if the tensor is a dense one of the library's, of
-        that type and on that device, where `empty` needs no `on_gpu`. Otherwise None."""
+        that type and on that device, and that is the current one. Otherwise None."""
         return None
 
 
@@ -116,6 +116,7 @@ class Torch(Library):
             type(tensor) is torch.Tensor
             and tensor.dtype is _torch_type(dtype)
             and tensor.device == _torch_device(gpu)
+            and (gpu is None or gpu == torch.cuda.current_device())
             and self.is_dense(tensor)
         )
         return torch.to_dlpack(tensor) if suits else None
