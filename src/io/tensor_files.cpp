@@ -142,7 +142,10 @@ Ints raw_shape(const PortInfo& port, size_t bytes, const NamedShapes& shapes) {
 Tensor read_single(const Location& location, const PortInfo& port, const NamedShapes& shapes,
                    Reporter& reporter) {
   if (location.form == Location::Form::Proto) return read_tensor_proto(location.path).tensor;
-  const MappedFile file = map_data(location.path, "tensor file");
+  // Raw bytes may be any file at all, as for a model that classifies files.
+  const bool is_any = location.form != Location::Form::Npy && byte_size(port.dtype) == 1;
+  const MappedFile file =
+      is_any ? MappedFile(location.path, "tensor file") : map_data(location.path, "tensor file");
   const std::string_view bytes = file.contents();
   try {
     if (location.form == Location::Form::Npy) return decode_npy(bytes);

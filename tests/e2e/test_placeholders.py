@@ -52,3 +52,10 @@ def test_each_reader_names_the_cause(tenon, folder, name):
 def test_weights_may_start_like_a_tag(tenon, folder):
     (folder / "w.data").write_bytes(b"<h\x80?" * 4)
     tenon("verify", folder / "m.onnx")
+
+
+def test_raw_bytes_may_be_a_page(tenon, tmp_path):
+    save_model(tmp_path / "m.onnx", "(uint8[n] x) => (uint8[n] y) { y = Identity(x) }")
+    (tmp_path / "x.bin").write_bytes(PLACEHOLDERS["HTML"])
+    tenon("run", "m.onnx", "--inputs", "x.bin", "--save-outputs", "y.npy", cwd=tmp_path)
+    assert np.load(tmp_path / "y.npy").tobytes() == PLACEHOLDERS["HTML"]
