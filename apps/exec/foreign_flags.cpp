@@ -59,7 +59,6 @@ constexpr auto kWordings = std::to_array<Wording>({
      "a cache with --calib=FILE; `tenon calibrate` makes one from sample inputs"},
     {"--precision int8 or fp16", "--int8 or --fp16"},
     {"--precision fp16", "--fp16"},
-    {"--precision", "--fp16, --bf16 or --int8"},
     {"--device cpu", "--device=cpu"},
     {"--device cuda", "--device=0"},
     {"--min-shapes", "--minShapes"},
@@ -82,6 +81,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {"--max-error", ""},
     {"--min-values", ""},
     {"--opt-values", ""},
+    {"--precision", ""},
     {"--max-values", ""},
 });
 
@@ -123,10 +123,11 @@ std::string in_own_flags(std::string_view message) {
   std::vector<std::string> lacking;
   while (!message.empty()) {
     const bool starts_word = result.empty() || result.back() == ' ' || result.back() == '(';
-    const bool quotes_a_command = std::ranges::count(result, '`') % 2 == 1;
+    const bool is_quoted =
+        std::ranges::count(result, '`') % 2 == 1 || std::ranges::count(result, '"') % 2 == 1;
     const auto* const found = std::ranges::find_if(
         kWordings, [&](const Wording& it) { return starts_with_words(message, it.of_tenon); });
-    const bool is_option = starts_word && !quotes_a_command && found != kWordings.end();
+    const bool is_option = starts_word && !is_quoted && found != kWordings.end();
     if (is_option && !found->own.empty()) {
       result += found->own;
       message.remove_prefix(found->of_tenon.size());

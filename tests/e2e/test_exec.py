@@ -158,3 +158,5 @@ def test_remedies_name_its_own_flags(tenon_exec, model, engine, tmp_path):
     assert "only `tenon` takes --constant" in said(
         f"--onnx={save_model(tmp_path / 'b.onnx', text)}"
     )
+    assert '"my --plugin v2.onnx"' in said("--onnx=my --plugin v2.onnx")
+    assert "only `tenon` takes --precision" in said(f"--onnx={model}", "--layerPrecisions=*:tf32")
