@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <filesystem>
+#include <ranges>
 #include <set>
 #include <sstream>
 
@@ -55,7 +56,8 @@ std::set<std::string> class_folders(const std::vector<std::string>& inputs,
     if (std::ranges::any_of(inputs, is_inside)) parents.insert(folder.parent_path());
   }
   for (const fs::path& parent : parents) {
-    for (std::error_code error; const fs::path entry : fs::directory_iterator(parent, error)) {
+    for (std::error_code error; const auto& found : fs::directory_iterator(parent, error)) {
+      const fs::path& entry = found.path();
       const auto next = holders.lower_bound(entry);
       const bool has_images =
           next != holders.end() && (*next / "").native().starts_with((entry / "").native());
@@ -76,6 +78,7 @@ Labels by_folder(const std::vector<std::string>& inputs, const std::vector<std::
   for (int64_t next = 0; const std::string& name : names) {
     numbers[name] = labels.are_numbers ? number_in<int64_t>(name).value() : next++;
   }
+  labels.differs_as_text = !std::ranges::is_sorted(std::views::values(numbers));
   for (const fs::path image : images) {
     labels.classes.push_back(numbers.at(image.parent_path().filename()));
   }
@@ -143,6 +146,11 @@ Labels read_labels(const std::string& source, const std::vector<std::string>& in
 }
 
 void Labels::check_count(int64_t class_count, Reporter& reporter) const {
+  if (differs_as_text) {
+    reporter.note(
+        "the folders' names are taken as the classes' numbers; if the model was trained "
+        "with them in text order (1, 10, 2), as ImageFolder has them, give a file of labels");
+  }
   if (folder_count == 0 || folder_count == class_count) return;
   reporter.warning(text(
       "the model has {} classes, and the data has folders for {}: {}", class_count, folder_count,

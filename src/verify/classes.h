@@ -11,8 +11,10 @@ struct Labels {
   /// If they come from folders: how many there are, and whether their names are the classes.
   int64_t folder_count = 0;
   bool are_numbers = false;
+  /// Whether those numbers have another order as text.
+  bool differs_as_text = false;
 
-  /// Warns if the folders are not as many as the model's classes.
+  /// Warns if the folders are not as many as the model's classes, and notes a doubtful order.
   void check_count(int64_t class_count, Reporter& reporter) const;
 };
 

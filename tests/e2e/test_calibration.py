@@ -276,6 +276,7 @@ def test_class_folders_count_when_empty_and_go_by_number(tenon, tmp_path, names,
     picture(2, 2).save(folder / ("k" if isinstance(names, str) else "10") / "a.png")
     done = tenon("verify", model, "--inputs", folder, "--labels", "folders", "--min-top1", 100)
     assert ("has 12 classes, and the data has folders for" in done.stderr) == warns
+    assert ("in text order" in done.stderr) != isinstance(names, str)
 
 
 def test_a_quantized_model_against_its_original_is_told_apart(tenon, tmp_path):
