@@ -17,7 +17,9 @@ install(DIRECTORY include/tenon DESTINATION include)
 foreach(target tenon tenon-exec tenon_runtime tenon_builder tenon_cuda tenon_stock tenon_ort_bridge
                tenon_ort_guest tenon_trt_bridge tenon_trt10_guest tenon_trt11_guest)
   if(TARGET ${target})
-    set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib"
+    # CMake would pad the build folder's own with empty entries, which mean the current folder.
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                                               INSTALL_RPATH "$ORIGIN/../lib"
                                                INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS ${target} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
   endif()
