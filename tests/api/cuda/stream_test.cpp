@@ -260,11 +260,12 @@ TEST_F(OnStream, AContextOutlivesRunningOutOfDeviceMemory) {
       .add_node("Add", {"x", "row"}, {"y"})
       .add_output("y");
   Context context(builder().build(network));
-  const Floats many(1 << 20);  // Their table of sums has 4 TiB.
+  constexpr int64_t kMany = 3 << 17;  // Their table of sums has 576 GiB.
+  const Floats many(kMany);
   const Floats few{1, 2};
   for (int turn = 0; turn < 2; ++turn) {
     const auto too_much = [&] {
-      context.set_input("x", many.data(), {1 << 20, 1});
+      context.set_input("x", many.data(), {kMany, 1});
       context.run();
     };
     EXPECT_TRUE(fails(too_much, "out of memory", TENON_DEVICE_FAILURE));
