@@ -33,12 +33,14 @@ EditCheck compare(const surgeon::Model& original, const surgeon::Model& edited,
     return {
         text("the model has more than {} nodes; --inputs compares it anyway", kMostComparedNodes)};
   }
-  if (options.inputs.empty()) return check_edit(original, edited, plugins, nullptr, console);
+  surgeon::Model renamed = with_new_names(original, options);
+  if (options.inputs.empty())
+    return check_edit(std::move(renamed), edited, plugins, nullptr, console);
   const std::vector<PortInfo> ports = declared_inputs(surgeon::to_onnx_model(edited));
   const std::vector<NamedTensor> given =
       read_tensors(options.inputs, Side::Input, ports, {}, console);
   match_inputs(ports, given);
-  return check_edit(original, edited, plugins, &given, console);
+  return check_edit(std::move(renamed), edited, plugins, &given, console);
 }
 
 void print_comparison(const EditCheck& check, const Options& options) {
@@ -89,8 +91,7 @@ Status operate(const Options& options, Console& console, Edit edit) {
   surgeon::Model edited = original;
   const surgeon::Changes changes = edit(edited, options, plugins);
   for (const std::string& warning : changes.warnings) console.warning(warning);
-  const EditCheck check =
-      compare(with_new_names(original, options), edited, options, plugins, console);
+  const EditCheck check = compare(original, edited, options, plugins, console);
   if (!check.rigidity.empty()) console.warning("the model refuses other sizes: " + check.rigidity);
   const std::optional<std::string> data = surgeon::save(edited, options.output);
   console.end_progress();

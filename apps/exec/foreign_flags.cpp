@@ -92,6 +92,10 @@ bool starts_with_words(std::string_view message, std::string_view words) {
   return std::isalnum(next) == 0 && next != '-';
 }
 
+bool ends_within_quotes(std::string_view words) {
+  return std::ranges::count(words, '`') % 2 == 1 || std::ranges::count(words, '"') % 2 == 1;
+}
+
 /// Whether a flag's value comes next, as LIB, x:1x3 or libmine.so, and not more of the sentence.
 bool starts_with_value(std::string_view rest) {
   if (!rest.starts_with(' ')) return false;
@@ -123,11 +127,9 @@ std::string in_own_flags(std::string_view message) {
   std::vector<std::string> lacking;
   while (!message.empty()) {
     const bool starts_word = result.empty() || result.back() == ' ' || result.back() == '(';
-    const bool is_quoted =
-        std::ranges::count(result, '`') % 2 == 1 || std::ranges::count(result, '"') % 2 == 1;
     const auto* const found = std::ranges::find_if(
         kWordings, [&](const Wording& it) { return starts_with_words(message, it.of_tenon); });
-    const bool is_option = starts_word && !is_quoted && found != kWordings.end();
+    const bool is_option = starts_word && found != kWordings.end() && !ends_within_quotes(result);
     if (is_option && !found->own.empty()) {
       result += found->own;
       message.remove_prefix(found->of_tenon.size());

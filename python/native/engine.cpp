@@ -184,7 +184,7 @@ class Context {
     return finished != TENON_OK ? finished : status;
   }
 
-  /// nanobind's own arrays take three times as long, since each imports NumPy anew.
+  /// nanobind's own arrays are slower, since each imports NumPy anew.
   nb::object to_numpy(size_t output, Made& made) const {
     if (!made.block.data) return nb::none();
     return array_type_(made.shape, output_types_[output], std::move(made.block));

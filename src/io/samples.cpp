@@ -74,12 +74,7 @@ Samples::Samples(const SampleSource& source, std::vector<PortInfo> ports,
   }
   for (size_t unit = 0; unit < units_.size(); ++unit) {
     reporter.progress("checking the data", unit, units_.size());
-    const std::vector<std::string>& files = units_[unit].sources;
-    if (std::ranges::any_of(files, [](const auto& file) { return has_extension(file, ".bin"); })) {
-      read_tensors(files, Side::Input, ports_, {},
-                   reporter);  // For its notes: later reads are silent.
-    }
-    plan_arrays(unit);
+    plan_arrays(unit, reporter);
   }
   if (!images_.empty()) {
     const auto hint = typical.find(ports_[0].name);
@@ -144,12 +139,13 @@ void Samples::add_folder(const std::string& folder, Reporter& reporter) {
   }
 }
 
-const std::vector<Tensor>& Samples::arrays(size_t unit) const {
+const std::vector<Tensor>& Samples::arrays(size_t unit, Reporter& reporter) const {
   if (loaded_unit_ == unit) return loaded_;
   loaded_unit_.reset();
   loaded_.clear();
   const auto& [sources, kept] = units_[unit];
-  const auto tensors = kept.empty() ? read_tensors(sources, Side::Input, ports_) : kept;
+  const auto tensors =
+      kept.empty() ? read_tensors(sources, Side::Input, ports_, {}, reporter) : kept;
   std::vector<PortInfo> any_shape;
   for (const PortInfo& port : ports_) any_shape.push_back({port.name, port.dtype, {}, false});
   try {
@@ -161,8 +157,8 @@ const std::vector<Tensor>& Samples::arrays(size_t unit) const {
   return loaded_;
 }
 
-void Samples::plan_arrays(size_t unit) {
-  const std::vector<Tensor>& tensors = arrays(unit);
+void Samples::plan_arrays(size_t unit, Reporter& reporter) {
+  const std::vector<Tensor>& tensors = arrays(unit, reporter);
   std::vector<Ints> shapes = shapes_of(tensors);
   const int64_t rows = shapes[0].empty() ? 0 : shapes[0].front();
   bool is_stack = true;

@@ -60,10 +60,10 @@ class Samples {
 
   void add_path(const std::string& path, Reporter& reporter);
   void add_folder(const std::string& folder, Reporter& reporter);
-  void plan_arrays(size_t unit);
+  void plan_arrays(size_t unit, Reporter& reporter);
   void plan_rows(size_t unit, std::vector<Ints> shapes);
   void fill_batches(Reporter& reporter);
-  const std::vector<Tensor>& arrays(size_t unit) const;
+  const std::vector<Tensor>& arrays(size_t unit, Reporter& reporter = Reporter::silent()) const;
 
   std::vector<PortInfo> ports_;
   std::vector<Unit> units_;

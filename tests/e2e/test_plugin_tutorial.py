@@ -136,7 +136,7 @@ def test_an_installation_builds_a_plugin_for_tensorrt(tenon, tensorrt, installed
     assert (listed["name"], listed["kernels"][0]["name"]) == ("HardSwishPlugin", "IPluginV3")
 
 
-@pytest.mark.parametrize("own", [False, pytest.param(True, marks=pytest.mark.unsanitized)])
+@pytest.mark.parametrize("own", [False, True])
 def test_the_deployment_examples_build_and_run(tenon, installed, tmp_path, own):
     """With Tenon's compilers, and with the system's `own`, whose libstdc++ may be older."""
     cache = (tenon.folder / "CMakeCache.txt").read_text()
