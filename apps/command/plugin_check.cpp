@@ -56,6 +56,9 @@ void declare(Grammar& grammar, Options& options) {
 }
 
 Status plugin_check(const Options& options, Console& console) {
+  if (!options.allowed_folder.empty() && options.example_model.empty()) {
+    throw Error("--allow-external-data needs --model", "name a model, or leave it out");
+  }
   PluginRegistry registry;
   registry.load(plugin_path(options.path));
   // Opened first, so that a bad path is refused before the long work.

@@ -132,3 +132,5 @@ def test_bad_usage_is_explained(tenon):
     assert "tenon plugin --help" in tenon("plugin", status=2).stderr
     assert 'unknown command "chek"' in tenon("plugin", "chek", status=2).stderr
     assert "cannot open plugin" in tenon("plugin", "check", "absent.so", status=2).stderr
+    idle = ("plugin", "check", tenon.plugin("hardswish"), "--allow-external-data", ".")
+    assert "--allow-external-data needs --model" in tenon(*idle, status=2).stderr
