@@ -3,16 +3,17 @@
 #include <algorithm>
 
 #include "command/subject.h"
+#include "engine/engine_file.h"
 
 namespace tenon::command {
 namespace {
 
-Tally tally(const std::shared_ptr<const Engine>& engine, const Options& options,
-            const NamedShapes& sizes, Reporter& notes, Console& console) {
+Tally tally(const std::shared_ptr<const Engine>& engine, std::optional<size_t> profile,
+            const Options& options, const NamedShapes& sizes, Reporter& notes, Console& console) {
   const Samples samples({options.inputs, options.lowering.data.images}, engine->inputs(), sizes,
                         notes);
   const Labels labels = read_labels(options.labels, options.inputs, samples);
-  Context context(engine);
+  Context context(engine, profile);
   Tally result;
   for (size_t index = 0; index < samples.size(); ++index) {
     console.progress("classifying", index, samples.size());
@@ -65,15 +66,20 @@ Status verify_labels(const Options& options, Console& console) {
       sizes[engine->inputs()[i].name] = portable.inputs[i].typical;
     }
   }
-  Accuracy accuracy{tally(engine, options, sizes, console, console)};
+  Accuracy accuracy{tally(engine, options.use_profile, options, sizes, console, console)};
   if (!options.against.empty()) {
-    const Options plain{.path = options.against,
-                        .device = options.device,
-                        .plugins = options.plugins,
-                        .allow_override = options.allow_override};
+    const Options plain{
+        .path = options.against,
+        .allowed_folder = names_an_engine(options.against) ? "" : options.allowed_folder,
+        .device = options.device,
+        .threads = options.threads,
+        .plugins = options.plugins,
+        .allow_override = options.allow_override,
+        .trust_embedded = options.trust_embedded};
     const auto reference = Subject(plain, console).engine(/*tune=*/false);
     const Ints& classes =
-        accuracy.reference.emplace(tally(reference, options, sizes, Reporter::silent(), console))
+        accuracy.reference
+            .emplace(tally(reference, {}, options, sizes, Reporter::silent(), console))
             .classes;
     size_t same = 0;
     for (size_t i = 0; i < classes.size(); ++i)

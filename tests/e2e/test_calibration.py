@@ -4,6 +4,7 @@ import json
 import struct
 
 import numpy as np
+import onnx
 import pytest
 
 from cases import relative_error
@@ -315,3 +316,17 @@ def test_labels_may_come_from_savetxt(tenon, product, tmp_path):
     for wrong in ([6.5, 1], np.eye(2)):
         np.savetxt(labels, wrong)
         assert "one whole number" in refusal(tenon, *line)
+
+
+def test_labels_heed_the_allowed_folder_and_the_profile(tenon, product, tmp_path):
+    data, labels = save_npz(tmp_path / "x.npz", {"x": floats(2, 64)}), tmp_path / "labels.npy"
+    np.save(labels, np.argmax(floats(2, 64) @ floats(64, 8), 1))
+    line = ["verify", product, "--inputs", data, "--labels", labels]
+    assert "has no profile 1" in refusal(tenon, *line, "--use-profile", 1)
+
+    (folder := tmp_path / "in").mkdir()
+    onnx.save(onnx.load(product), folder / "m.onnx", save_as_external_data=True, location="w.data")
+    (folder / "w.data").symlink_to((folder / "w.data").rename(tmp_path / "w.data"))
+    line += ["--against", folder / "m.onnx"]
+    assert "--allow-external-data" in refusal(tenon, *line)
+    assert tenon.json(*line, "--allow-external-data", tmp_path)["agreement"] == 1
