@@ -27,7 +27,7 @@ struct ExecOptions : Options {
   Words ignored;
 
   bool needs_runs() const {
-    return print_outputs || !(exports.times + exports.profile + exports.output).empty();
+    return print_outputs || per_step || !(exports.times + exports.profile + exports.output).empty();
   }
 };
 

@@ -122,6 +122,7 @@ def test_flags_without_a_meaning_are_reported(tenon_exec, model):
         "--outputIOFormats=fp16:chw,fp16:chw,fp16:chw",
         "--stronglyTyped --fp16",
         "--skipInference --dumpOutput",
+        "--skipInference --dumpProfile",
         "--workspace=lots",
         "--percentile=101",
         "--profile=1",
