@@ -1,4 +1,4 @@
-// The flags of trtexec that have no counterpart, and the options of `tenon` that messages name.
+// The flags of trtexec that have no counterpart.
 #pragma once
 
 #include <optional>
@@ -10,8 +10,5 @@ namespace tenon::command {
 std::optional<std::string_view> reason_to_ignore(const std::string& flag);
 /// For one that would.
 std::optional<std::string> remedy_for(const std::string& flag);
-
-/// Puts the flags of `tenon-exec` for the options of `tenon`, and points out those that it lacks.
-std::string in_own_flags(std::string_view message);
 
 }  // namespace tenon::command

@@ -8,7 +8,7 @@
 #include "command/wording.h"
 #include "engine/throughput.h"
 #include "exec/exports.h"
-#include "exec/foreign_flags.h"
+#include "exec/own_flags.h"
 
 namespace tenon::command {
 namespace {

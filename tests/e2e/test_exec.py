@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from plugin_runs import library
 from small_models import dense_inputs, dense_outputs, dense_profile, save_model
 
+ROOT = Path(__file__).resolve().parents[2]
 QUICK = ["--duration=0", "--warmUp=0"]
 
 
@@ -151,6 +153,7 @@ def test_remedies_name_its_own_flags(tenon_exec, model, engine, tmp_path):
         return tenon_exec(*flags, status=2).stderr
 
     assert "a cache with --calib=FILE" in said(f"--onnx={model}", "--int8")
+    assert "add --int8 or --fp16, or" in said(f"--onnx={model}", "--calib=m.cache")
     assert "--minShapes, --optShapes and" in said(f"--onnx={model}", "--minShapes=image:1x4")
     assert "--maxShapes=image:9x4" in said(f"--loadEngine={engine}", "--shapes=image:9x4")
     text = "(float[2] x) => (float[2] y) { y = custom.plugin.Mine(x) }"
@@ -161,3 +164,22 @@ def test_remedies_name_its_own_flags(tenon_exec, model, engine, tmp_path):
     )
     assert '"my --plugin v2.onnx"' in said("--onnx=my --plugin v2.onnx")
     assert "only `tenon` takes --precision" in said(f"--onnx={model}", "--layerPrecisions=*:tf32")
+
+
+def strings_in(source):
+    """The string literals of C++ text, with adjacent ones joined."""
+    joined = re.sub(r'"\s*\n\s*"', "", source)
+    return re.findall(r'"((?:[^"\\\n]|\\.)*)"', joined)
+
+
+def test_both_sides_of_each_rewording_exist(tenon_exec):
+    """By the sources, since some of the messages come only from a GPU that fails."""
+    table = (ROOT / "apps/exec/own_flags.cpp").read_text().split("<Wording>({")[1].split("});")[0]
+    sides = strings_in(table)
+    assert len(sides) == 2 * table.count("{") > 0
+    files = [*ROOT.glob("src/**/*.cpp"), *ROOT.glob("apps/command/*.cpp")]
+    said = "\n".join(string for file in files for string in strings_in(file.read_text()))
+    flags = re.findall(r"^  (--[\w-]+)", tenon_exec("--help").stdout, re.MULTILINE)
+    for of_tenon, own in zip(sides[::2], sides[1::2], strict=True):
+        assert re.search(rf"{re.escape(of_tenon)}(?![\w-])", said), of_tenon
+        assert set(re.findall(r"--[\w-]+", own)) <= set(flags), own
