@@ -1,12 +1,12 @@
 // Reading single words of a command line.
 #pragma once
 
-#include <charconv>
 #include <cmath>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "base/parsing.h"
 
 namespace tenon::command {
 
@@ -14,13 +14,12 @@ using Words = std::vector<std::string>;
 
 template <class T>
 T parse_number(std::string_view word, T least) {
-  T number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  if (error != std::errc{} || end != word.end() || !std::isfinite(number) || number < least) {
+  const std::optional<T> number = number_in<T>(word);
+  if (!number || !std::isfinite(*number) || *number < least) {
     fail("\"{}\" is not a {}number of {} or more", word, std::is_integral_v<T> ? "whole " : "",
          least);
   }
-  return number;
+  return *number;
 }
 
 /// At each comma.

@@ -1,8 +1,7 @@
 #include "io/shape_spec.h"
 
-#include <charconv>
-
 #include "base/error.h"
+#include "base/parsing.h"
 
 namespace tenon {
 namespace {
@@ -101,11 +100,9 @@ std::optional<Ints> parse_sizes(std::string_view list, std::string_view separato
   if (trimmed(list).empty()) return sizes;
   while (true) {
     const size_t end = list.find_first_of(separators);
-    const std::string_view word = trimmed(list.substr(0, end));
-    int64_t size = 0;
-    const auto [stop, error] = std::from_chars(word.begin(), word.end(), size);
-    if (error != std::errc() || stop != word.end() || (size < 0 && !may_be_negative)) return {};
-    sizes.push_back(size);
+    const std::optional<int64_t> size = number_in<int64_t>(trimmed(list.substr(0, end)));
+    if (!size || (*size < 0 && !may_be_negative)) return {};
+    sizes.push_back(*size);
     if (end == std::string_view::npos) return sizes;
     list.remove_prefix(end + 1);
   }
