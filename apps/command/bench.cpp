@@ -4,6 +4,7 @@
 #include "command/steps.h"
 #include "engine/engine_file.h"
 #include "engine/throughput.h"
+#include "io/shape_spec.h"
 
 namespace tenon::command {
 namespace {

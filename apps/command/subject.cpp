@@ -6,6 +6,7 @@
 #include "engine/engine_file.h"
 #include "engine/timing_cache.h"
 #include "io/random_inputs.h"
+#include "io/shape_spec.h"
 #include "io/tensor_files.h"
 #include "onnx/plugin_file.h"
 
@@ -296,15 +297,6 @@ std::vector<NamedTensor> Subject::inputs_for(const Engine& engine,
 
 std::string describe_profile(const Job& job) {
   return job.engine->profile_count() == 1 ? "" : text(" with profile {}", job.profile);
-}
-
-std::string describe_shapes(const std::vector<NamedTensor>& tensors) {
-  std::vector<std::string> entries;
-  entries.reserve(tensors.size());
-  for (const auto& [name, tensor] : tensors) {
-    entries.push_back(text("{}:{}", name, shape_spec(tensor.shape())));
-  }
-  return join(entries, ",");
 }
 
 }  // namespace tenon::command

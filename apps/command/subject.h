@@ -80,8 +80,6 @@ class Subject {
   mutable std::optional<PrecisionPlan> plan_;
 };
 
-/// Such as `a:1x3,b:scalar`, as `--shapes` takes it.
-std::string describe_shapes(const std::vector<NamedTensor>& tensors);
 /// Such as " with profile 1". Empty for an engine that has no choice.
 std::string describe_profile(const Job& job);
 

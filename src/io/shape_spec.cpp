@@ -94,6 +94,15 @@ NamedShapes parse_values(std::string_view spec) {
   return values;
 }
 
+std::string describe_shapes(const std::vector<NamedTensor>& tensors) {
+  std::vector<std::string> entries;
+  entries.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) {
+    entries.push_back(text("{}:{}", name, shape_spec(tensor.shape())));
+  }
+  return join(entries, ",");
+}
+
 std::optional<Ints> parse_sizes(std::string_view list, std::string_view separators,
                                 bool may_be_negative) {
   Ints sizes;

@@ -15,6 +15,9 @@ NamedShapes parse_shapes(const std::vector<std::string>& specs);
 /// The same syntax for the elements of inputs, which may be negative.
 NamedShapes parse_values(std::string_view spec);
 
+/// As a SPEC, such as `a:1x3,b:scalar`.
+std::string describe_shapes(const std::vector<NamedTensor>& tensors);
+
 /// Sizes with any of `separators` between them, and perhaps spaces. Empty text has no sizes.
 std::optional<Ints> parse_sizes(std::string_view list, std::string_view separators,
                                 bool may_be_negative = false);

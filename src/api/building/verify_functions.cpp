@@ -2,6 +2,7 @@
 #include "api/building/arguments.h"
 #include "api/running/handles.h"
 #include "engine/context.h"
+#include "io/shape_spec.h"
 #include "tenon/verify.h"
 #include "verify/diagnosis.h"
 #include "verify/trials.h"
@@ -27,13 +28,6 @@ std::optional<NamedTensors> tensors_from(const TenonNamedTensors* given, std::st
 std::optional<double> tolerance_from(const double* given) {
   if (given != nullptr && !(*given >= 0)) fail("a tolerance is 0 or more, not {}", *given);
   return given != nullptr ? std::optional(*given) : std::nullopt;
-}
-
-std::string shapes_of_run(const Run& run) {
-  std::vector<std::string> entries;
-  for (const auto& [name, value] : run.inputs)
-    entries.push_back(name + ":" + shape_spec(value.shape()));
-  return join(entries, ",");
 }
 
 class Judge {
@@ -112,7 +106,7 @@ class Judge {
     for (const std::string& name : verdict.unchecked) {
       reporter_.warning(text("output \"{}\" has no expected value, and is not compared", name));
     }
-    tell(shapes_of_run(run), verdict,
+    tell(describe_shapes(run.inputs), verdict,
          verdict.has_mismatch() ? std::optional(explain(run, verdict)) : std::nullopt);
     return verdict.passed();
   }
