@@ -41,7 +41,7 @@ Json comparison_json(const Comparison& output) {
 
 Json outcome_json(const Outcome& outcome) {
   const Verdict& verdict = outcome.verification.verdict;
-  const bool passed = outcome.skipped.empty() && verdict.passed();
+  const bool passed = outcome.passed();
   Json object{{"at", outcome.label},
               {"profile", outcome.profile},
               {"shapes", outcome.shapes},

@@ -143,9 +143,7 @@ void Verifier::look_inside(const Run& run, bool diagnoses, Verification& verific
 const Outcome& VerifyResult::main() const {
   auto found = std::ranges::find_if(outcomes, &Outcome::is_wrong);
   if (found != outcomes.end()) return *found;
-  found = std::ranges::find_if(outcomes, [](const Outcome& outcome) {
-    return outcome.skipped.empty() && outcome.verification.verdict.passed();
-  });
+  found = std::ranges::find_if(outcomes, &Outcome::passed);
   return found != outcomes.end() ? *found : outcomes.front();
 }
 

@@ -58,6 +58,8 @@ struct Outcome {
   std::string skipped;
   /// Whether an output differs or the engine failed. Having nothing to compare is neither.
   bool is_wrong = false;
+
+  bool passed() const { return skipped.empty() && verification.verdict.passed(); }
 };
 
 /// What `--reduce` wrote.

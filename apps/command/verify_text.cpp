@@ -99,7 +99,7 @@ void print_outcomes(const VerifyResult& result) {
   Table table{{"", "at", "shapes", "max abs"}};
   for (const Outcome& outcome : result.outcomes) {
     const Verdict& verdict = outcome.verification.verdict;
-    const bool passed = outcome.skipped.empty() && verdict.passed();
+    const bool passed = outcome.passed();
     double worst = 0;
     for (const Comparison& output : verdict.outputs) worst = std::max(worst, output.max_abs_error);
     table.push_back({passed             ? "ok"
@@ -180,9 +180,7 @@ void print_verify_text(const VerifyResult& result, const Options& options) {
     print_line("  {}", files->command);
   }
   if (!verdict.passed()) return print_line("FAILED{}: {}", where, verdict.failure);
-  const auto passes = std::ranges::count_if(result.outcomes, [](const Outcome& outcome) {
-    return outcome.skipped.empty() && outcome.verification.verdict.passed();
-  });
+  const auto passes = std::ranges::count_if(result.outcomes, &Outcome::passed);
   print_line("PASSED: {}{}", counted(verdict.outputs.size(), "output"),
              has_several ? text(" at {} of {} shapes", passes, result.outcomes.size()) : "");
 }
