@@ -6,6 +6,7 @@ from typing import Any
 
 from ._building import read_network
 from ._engine import Engine
+from ._errors import refusal
 from ._libraries import on_host
 from ._models import Model
 from ._session import Plugin, Progress, Session, listed
@@ -84,6 +85,8 @@ def verify(
     """
     if not isinstance(engine, Engine):
         raise TypeError(f"a {type(engine).__name__} is no engine\n  build or load it first")
+    if constants and against is None:
+        raise refusal("constants are given, but no model", "give it as against, or leave them out")
     session = Session(engine._plugins + listed(plugins), progress)
     session.native.set_trust_embedded(int(engine._trusts_embedded))
     network = None if against is None else read_network(against, constants)

@@ -258,3 +258,5 @@ def test_verify_holds_golden_outputs_to_the_tolerance(engine):
         assert tenon.verify(engine, inputs=inputs, golden={"y": golden["y"]})
     with pytest.raises(tenon.InputError, match="without inputs"):
         tenon.verify(engine, golden=golden)
+    with pytest.raises(tenon.InputError, match="constants are given, but no model"):
+        tenon.verify(engine, constants={"offset": inputs["offset"]})
