@@ -60,6 +60,7 @@ class Prepared(BackendRep):
 
     def _structural(self, fixed: Mapping[str, Array], shapes: Any) -> list[str]:
         session = Session(self._options.get("plugins", ()))
+        session.native.set_allow_override(int(self._options.get("allow_override", False)))
         set_shapes(session.native, shapes)
         network = read_network(self._model, {**self._constants, **fixed})
         return session.native.structural_inputs(network)
@@ -102,7 +103,9 @@ class TenonBackend(Backend):
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> bool:
         """A model that is built only at its first run cannot be judged, and counts as such."""
         known: dict[str, Any] = {
-            name: options[name] for name in ("plugins", "constants") if name in options
+            name: options[name]
+            for name in ("plugins", "constants", "allow_override")
+            if name in options
         }
         try:
             is_fine = Prepared(model, known)._needs_inputs or not check(model, **known)

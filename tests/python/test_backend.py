@@ -53,3 +53,21 @@ def test_runs_a_node_and_says_what_it_supports(dense):
         True,
         False,
     )
+
+
+def test_an_override_counts_before_the_build():
+    """The built-in operator would need the axes as a constant."""
+
+    @tenon.formula("::ReduceSum")
+    def negation(x, axes):
+        return -x
+
+    @tenon.formula("::Relu")
+    def refusing(x):
+        raise ValueError("not this one")
+
+    model = parse("(float[2,3] x, int64[1] axes) => (float[a,b] y) { y = ReduceSum(x, axes) }")
+    assert not tenon.backend.prepare(model, plugins=[negation], allow_override=True)._needs_inputs
+    model = parse("(float[2] x) => (float[2] y) { y = Relu(x) }")
+    assert tenon.backend.is_compatible(model, plugins=[refusing])
+    assert not tenon.backend.is_compatible(model, plugins=[refusing], allow_override=True)
