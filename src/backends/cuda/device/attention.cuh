@@ -130,7 +130,7 @@ struct HalfRows {
   }
 };
 
-// On tensor cores, for float16 rows aligned to 16 bytes. Each warp has 16 queries, and takes the
+// On tensor cores, for rows of halves aligned to 16 bytes. Each warp has 16 queries, and takes the
 // keys 64 at a time from two alternating stages.
 template <int Warps, class Problem>
 DEVICE void tensor_core_attention(const Problem& p) {

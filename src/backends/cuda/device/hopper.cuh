@@ -31,7 +31,8 @@ DEVICE void pin(int (&sums)[N]) {
   LANES(N) asm volatile("" : "+r"(sums[l])::"memory");
 }
 
-// The base of a Tiling whose depth is split over the blocks of a cluster.
+// The base of a schedule whose work is split over the blocks of a cluster: a product's depth, or a
+// recurrent network's hidden units.
 struct Cluster {
   DEVICE static void synchronize_splits() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");

@@ -23,7 +23,7 @@ DEVICE void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
-// Four 8x8 matrices of halves. Lane `i` gives the address of row `i % 8` of matrix `i / 8`.
+// Four matrices of 8 rows of 16 bytes. Lane `i` gives the address of row `i % 8` of matrix `i / 8`.
 DEVICE void load_matrices(u32 (&to)[4], u32 row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
