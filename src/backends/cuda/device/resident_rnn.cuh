@@ -145,7 +145,7 @@ struct Mailbox {
     Word* const to = current() + row * kWidth + unit;
     const Word word = stamped(state, round);
     if constexpr (S::kClustered) {
-      LANES(S::kBlocks) * (volatile Word*)S::in_split(reinterpret_cast<float*>(to), l) = word;
+      LANES(S::kBlocks) { *const_cast<volatile Word*>(S::in_split(to, l)) = word; }
     } else {
       *static_cast<volatile Word*>(to) = word;
     }
