@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "base/extension.h"
 #include "base/file.h"
 #include "calibration/cache.h"
@@ -47,11 +45,7 @@ std::string format_of(const Options& options) {
   if (has_version && format != "tensorrt") {
     throw Error(text("--tensorrt-version is not for the format {}", format), "leave it out");
   }
-  std::error_code absent;
-  if (std::filesystem::equivalent(options.path, options.output, absent)) {
-    throw Error(text("the result would overwrite the model \"{}\"", options.path),
-                "give it a path of its own");
-  }
+  refuse_overwriting(options, options.output, "-o");
   const AtomicFile probe(options.output);
   return format;
 }

@@ -1,5 +1,7 @@
 #include "command/common_options.h"
 
+#include <filesystem>
+
 namespace tenon::command {
 
 void declare_subject(Grammar& grammar, Options& options, const char* type, const char* help) {
@@ -83,6 +85,14 @@ void declare_runnable(Grammar& grammar, Options& options) {
                options.trust_embedded);
   declare_loading_options(grammar, options);
   declare_build_options(grammar, options);
+}
+
+void refuse_overwriting(const Options& options, const std::string& file, std::string_view flag) {
+  for (const std::string& source : {options.path, options.against, options.example_model}) {
+    std::error_code unknown;
+    if (!std::filesystem::equivalent(source, file, unknown)) continue;
+    throw Error(text("{} would overwrite \"{}\"", flag, source), "give it a file of its own");
+  }
 }
 
 }  // namespace tenon::command

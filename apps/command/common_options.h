@@ -20,6 +20,8 @@ void declare_build_options(Grammar& grammar, Options& options);
 void declare_offline_options(Grammar& grammar, Options& options);
 /// ENGINE|MODEL, its inputs and its build options.
 void declare_runnable(Grammar& grammar, Options& options);
+/// Throws if `file`, which `flag` names, is the subject or a model that goes with it.
+void refuse_overwriting(const Options& options, const std::string& file, std::string_view flag);
 
 // profile_options.cpp
 Flag declare_shapes(Grammar& grammar, const char* name, const char* help, NamedShapes& into);

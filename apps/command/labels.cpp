@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "command/measurement.h"
 #include "command/subject.h"
 #include "engine/engine_file.h"
 
@@ -61,10 +62,9 @@ Status verify_labels(const Options& options, Console& console) {
   }
   const auto engine = Subject(options, console).engine(/*tune=*/true);
   NamedShapes sizes;
-  if (const PortableEngine& portable = engine->contents().portable; !portable.profiles.empty()) {
-    for (size_t i = 0; i < portable.inputs.size(); ++i) {
-      sizes[engine->inputs()[i].name] = portable.inputs[i].typical;
-    }
+  if (!options.shapes.empty() || !engine->contents().portable.profiles.empty()) {
+    sizes =
+        shapes_by_name(*engine, engine->profiles().complete(options.shapes, options.use_profile));
   }
   Accuracy accuracy{tally(engine, options.use_profile, options, sizes, console, console)};
   if (!options.against.empty()) {

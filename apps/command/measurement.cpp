@@ -1,7 +1,5 @@
 #include "command/measurement.h"
 
-#include <filesystem>
-
 namespace tenon::command {
 
 void declare_timing(Grammar& grammar, Options& options) {
@@ -28,14 +26,6 @@ NamedShapes shapes_by_name(const Engine& engine, const InputSizes& sizes) {
     shapes[port.name] = port.holds_shape ? sizes.values[input] : sizes.shapes[input];
   }
   return shapes;
-}
-
-void refuse_overwriting(const Options& options, const std::string& file, std::string_view flag) {
-  for (const std::string& source : {options.path, options.against}) {
-    std::error_code unknown;
-    if (!std::filesystem::equivalent(source, file, unknown)) continue;
-    throw Error(text("{} would overwrite \"{}\"", flag, source), "give it a file of its own");
-  }
 }
 
 }  // namespace tenon::command

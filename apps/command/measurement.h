@@ -39,9 +39,6 @@ InputSizes sizes_of(const Job& job);
 /// As `--shapes` takes them: an input that holds a shape has its values there.
 NamedShapes shapes_by_name(const Engine& engine, const InputSizes& sizes);
 
-/// Throws if `file`, which `flag` names, is the subject or the one that it is held against.
-void refuse_overwriting(const Options& options, const std::string& file, std::string_view flag);
-
 /// There are one or two.
 void print_bench_json(const std::vector<Measurement>& measurements, bool per_step);
 

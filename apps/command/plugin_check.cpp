@@ -59,6 +59,7 @@ Status plugin_check(const Options& options, Console& console) {
   if (!options.allowed_folder.empty() && options.example_model.empty()) {
     throw Error("--allow-external-data needs --model", "name a model, or leave it out");
   }
+  refuse_overwriting(options, options.output, "-o");
   PluginRegistry registry;
   registry.load(plugin_path(options.path));
   // Opened first, so that a bad path is refused before the long work.

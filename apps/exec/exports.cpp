@@ -1,7 +1,7 @@
 #include "exec/exports.h"
 
+#include "command/common_options.h"
 #include "command/json_values.h"
-#include "command/measurement.h"
 #include "io/shape_spec.h"
 
 namespace tenon::command {

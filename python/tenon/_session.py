@@ -35,7 +35,7 @@ def is_path(value: object) -> bool:
 def warn(message: str) -> None:
     """Attributes it to the caller of the package."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, TenonWarning, stacklevel=level)
 

@@ -330,3 +330,22 @@ def test_labels_heed_the_allowed_folder_and_the_profile(tenon, product, tmp_path
     line += ["--against", folder / "m.onnx"]
     assert "--allow-external-data" in refusal(tenon, *line)
     assert tenon.json(*line, "--allow-external-data", tmp_path)["agreement"] == 1
+
+
+def test_shapes_give_the_size_of_labelled_images_for_an_engine(tenon, tmp_path):
+    """The class is 0 for an image of more than 6 rows, and 1 for a smaller one."""
+    text = """(float[n,3,h,w] x) => (float[n,3] y)
+    <float[3] first = {1, 0, 0}, float[3] second = {0, 6, 0}> {
+        rows = Shape<start = 2, end = 3>(x) height = Cast<to = 1>(rows) own = Mul(height, first)
+        means = ReduceMean<axes = [2, 3], keepdims = 0>(x) y = Sum(means, own, second)
+    }"""
+    model, engine = save_model(tmp_path / "m.onnx", text), tmp_path / "m.tenon"
+    ends = {"min": 2, "opt": 12, "max": 12}
+    profile = [f"--{end}-shapes=x:1x3x{side}x{side}" for end, side in ends.items()]
+    tenon("build", model, "-o", engine, *profile)
+    (folder := tmp_path / "images").mkdir()
+    picture(12, 12).save(folder / "1_a.png")
+    line = ["verify", engine, "--inputs", folder, "--labels", "names"]
+    assert tenon.json(*line, status=1)["top1"] == 0
+    assert tenon.json(*line, "--shapes", "x:1x3x2x2")["top1"] == 1
+    assert "outside" in refusal(tenon, *line, "--shapes", "x:1x3x13x13")

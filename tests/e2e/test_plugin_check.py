@@ -134,3 +134,12 @@ def test_bad_usage_is_explained(tenon):
     assert "cannot open plugin" in tenon("plugin", "check", "absent.so", status=2).stderr
     idle = ("plugin", "check", tenon.plugin("hardswish"), "--allow-external-data", ".")
     assert "--allow-external-data needs --model" in tenon(*idle, status=2).stderr
+
+
+def test_the_record_overwrites_neither_the_library_nor_the_model(tenon, tmp_path):
+    plugin, model = tmp_path / "libmine.so", tmp_path / "m.onnx"
+    plugin.symlink_to(tenon.plugin("hardswish"))
+    model.touch()
+    for victim in (plugin, model):
+        said = tenon("plugin", "check", plugin, "--model", model, "-o", victim, status=2).stderr
+        assert f'-o would overwrite "{victim}"' in said
