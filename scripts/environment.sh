@@ -4,7 +4,7 @@ environment=$(realpath -m "${TENON_ENV:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon/en
 product_only=
 
 # What `./dev cuda` adds, for machines with no CUDA toolkit. CMake finds a toolkit by its nvcc.
-cuda_packages=(cuda-version=13.0 cuda-nvcc-tools cuda-crt-dev_linux-64 cuda-cudart-dev
+cuda_packages=(cuda-version=13.0 cuda-nvcc-impl cuda-cudart-dev
   cuda-nvrtc-dev cuda-nvtx-dev libcublas-dev libcudnn-dev)
 
 fail() {

@@ -4,7 +4,7 @@ if(NOT TENON_CUDA)
   return()
 endif()
 
-# Only headers and libraries are needed: NVRTC compiles the device code.
+# The backend needs only headers and libraries: NVRTC compiles the device code.
 find_package(CUDAToolkit 12.8 QUIET)
 if(CUDAToolkit_FOUND)
   find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS}
@@ -15,6 +15,10 @@ if(NOT (TARGET CUDA::nvrtc AND TARGET CUDA::cublasLt AND CUDNN_INCLUDE_DIR AND C
   message(NOTICE "Building for the CPU only. For GPUs, run `./dev cuda`; or install the CUDA "
                  "toolkit (12.8 or newer) and cuDNN 9, put nvcc on PATH, and build again.")
   return()
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+  message(NOTICE "No nvcc works with this compiler, so the stock operators and the example plugins "
+                 "get no CUDA kernels. Run `./dev cuda`, or put a working nvcc on PATH.")
 endif()
 
 file(GLOB device_files CONFIGURE_DEPENDS device/*.cuh)
