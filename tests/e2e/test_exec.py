@@ -2,15 +2,14 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from conftest import ROOT
 from plugin_runs import library
 from small_models import dense_inputs, dense_outputs, dense_profile, save_model
 
-ROOT = Path(__file__).resolve().parents[2]
 QUICK = ["--duration=0", "--warmUp=0"]
 
 

@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,10 +14,9 @@ from onnx.reference.op_run import OpRun
 
 import stock_references as references
 from cases import CASES, load_tensor
+from conftest import ROOT
 from node_models import NodeModel
 from trial import normal
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_the_checker_passes_it(tenon, device):
