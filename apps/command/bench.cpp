@@ -5,6 +5,7 @@
 #include "engine/engine_file.h"
 #include "engine/throughput.h"
 #include "io/shape_spec.h"
+#include "verify/trials.h"
 
 namespace tenon::command {
 namespace {

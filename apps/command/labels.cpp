@@ -5,6 +5,7 @@
 #include "command/measurement.h"
 #include "command/subject.h"
 #include "engine/engine_file.h"
+#include "verify/trials.h"
 
 namespace tenon::command {
 namespace {

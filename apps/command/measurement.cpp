@@ -19,13 +19,4 @@ InputSizes sizes_of(const Job& job) {
   return job.engine->profiles().sizes_of(match_inputs(job.engine->inputs(), job.inputs));
 }
 
-NamedShapes shapes_by_name(const Engine& engine, const InputSizes& sizes) {
-  NamedShapes shapes;
-  for (size_t input = 0; input < sizes.shapes.size(); ++input) {
-    const PortInfo& port = engine.inputs()[input];
-    shapes[port.name] = port.holds_shape ? sizes.values[input] : sizes.shapes[input];
-  }
-  return shapes;
-}
-
 }  // namespace tenon::command

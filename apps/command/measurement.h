@@ -36,8 +36,6 @@ struct Measurement {
 void declare_timing(Grammar& grammar, Options& options);
 
 InputSizes sizes_of(const Job& job);
-/// As `--shapes` takes them: an input that holds a shape has its values there.
-NamedShapes shapes_by_name(const Engine& engine, const InputSizes& sizes);
 
 /// There are one or two.
 void print_bench_json(const std::vector<Measurement>& measurements, bool per_step);

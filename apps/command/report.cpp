@@ -46,7 +46,7 @@ Status write_report(const Options& options, Console& console) {
   refuse_overwriting(options, options.output, "-o");
   AtomicFile file(options.output);
   Subject subject(options, console);
-  Verifier verifier(options, subject, console);
+  Verifier verifier = make_verifier(options, subject, console);
   const Job job = subject.job(input_sources(options, console), /*tune=*/true);
   const Engine& engine = *job.engine;
   report::Contents contents{std::filesystem::path(options.path).filename(), job.engine, job.profile,
@@ -59,10 +59,9 @@ Status write_report(const Options& options, Console& console) {
   }
   if (options.timed) add_times(job, options, contents, console);
   if (verifies(options)) {
-    verifier.share_constants(job);
-    const Run run{job.engine, job.profile, job.inputs,
-                  Context(job.engine, job.profile).run(job.inputs)};
-    contents.verification = verifier.verify(run, Verifier::Depth::Layers);
+    share_constants(job, verifier);
+    Run run{job.engine, job.profile, job.inputs};
+    contents.verification = verifier.try_inputs(run, "given", Verifier::Depth::Layers).verification;
   }
   file.write(report::make_page(contents));
   file.commit();

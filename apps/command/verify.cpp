@@ -2,7 +2,6 @@
 
 #include "command/commands.h"
 #include "command/labels.h"
-#include "command/measurement.h"
 #include "command/reproducer.h"
 #include "command/verification.h"
 #include "io/tensor_files.h"
@@ -49,65 +48,33 @@ class Trials {
 
   /// The job's own inputs. What goes wrong with them is an error.
   void run_job(std::string label) {
-    Outcome outcome{std::move(label), job_.profile, shapes_by_name(*job_.engine, sizes_of(job_))};
-    compare({job_.engine, job_.profile, job_.inputs,
-             Context(job_.engine, job_.profile).run(job_.inputs)},
-            outcome);
-    result.outcomes.push_back(std::move(outcome));
+    Run run{job_.engine, job_.profile, job_.inputs};
+    record(run, verifier_.try_inputs(run, std::move(label), depth()));
   }
 
   void run(const ShapeTrial& trial) {
-    Outcome outcome{trial.label, trial.profile, shapes_by_name(*job_.engine, trial.sizes)};
-    Run run{job_.engine, trial.profile};
-    verifier_.next_run();
-    outcome.skipped =
-        refusal_of([&] { run.inputs = random_inputs(*job_.engine, trial.sizes, options_.seed); });
-    if (outcome.skipped.empty()) {
-      const std::string failure =
-          refusal_of([&] { run.outputs = Context(run.engine, run.profile).run(run.inputs); });
-      // Without a profile, nothing promises that these sizes can run.
-      if (failure.empty() || !is_promised())
-        outcome.skipped = refusal_of([&] { verifier_.baseline(run); });
-      if (outcome.skipped.empty() && failure.empty()) compare(run, outcome);
-      if (outcome.skipped.empty() && !failure.empty()) {
-        outcome.is_wrong = true;
-        outcome.verification.verdict.failure = "the engine failed: " + failure;
-      }
-    }
-    if (!outcome.skipped.empty() && is_promised() && trial.label != "sweep") {
-      console_.warning(text("the {} shapes are not compared: {}", trial.label, outcome.skipped));
-    }
-    result.outcomes.push_back(std::move(outcome));
+    Run run{job_.engine};
+    record(run, verifier_.try_sizes(run, trial, options_.seed, depth()));
   }
 
   VerifyResult result;
 
  private:
-  bool is_promised() const { return !job_.engine->contents().portable.profiles.empty(); }
-
-  static std::string refusal_of(const std::function<void()>& work) {
-    try {
-      work();
-      return {};
-    } catch (const Error& error) {
-      if (error.fault() != Fault::Input) throw;
-      return error.what();
-    }
+  /// Only the first mismatch is explained.
+  Verifier::Depth depth() const {
+    using enum Verifier::Depth;
+    if (options_.layers && result.outcomes.empty()) return Layers;
+    return std::ranges::any_of(result.outcomes, &Outcome::is_wrong) ? Outputs : Mismatch;
   }
 
-  void compare(const Run& run, Outcome& outcome) {
-    using enum Verifier::Depth;
-    const bool is_explained = std::ranges::any_of(result.outcomes, &Outcome::is_wrong);
-    const bool wants_layers = options_.layers && result.outcomes.empty();
-    outcome.verification = verifier_.verify(run, wants_layers   ? Layers
-                                                 : is_explained ? Outputs
-                                                                : Mismatch);
-    outcome.is_wrong = outcome.verification.verdict.has_mismatch();
+  void record(const Run& run, Outcome outcome) {
+    console_.end_progress();
     const std::optional<Diagnosis>& diagnosis = outcome.verification.diagnosis;
     if (diagnosis && !options_.reduce.empty()) {
       result.reproducer =
           write_reproducer(options_, subject_, verifier_, job_, run, *diagnosis, console_);
     }
+    result.outcomes.push_back(std::move(outcome));
   }
 
   const Options& options_;
@@ -140,12 +107,12 @@ Status verify(const Options& given, Console& console) {
   if (given.min_top1) throw Error("--min-top1 needs --labels", "add them, or leave it out");
   Options options = given;
   Subject subject(options, console);
-  Verifier verifier(options, subject, console);
+  Verifier verifier = make_verifier(options, subject, console);
   if (!options.reduce.empty()) check_reduction(options, verifier);
   const auto iterations = iterations_of(options, console);
   const Words& sources = iterations.front().first;
   Job job = subject.job(sources, /*tune=*/true);
-  verifier.share_constants(job);
+  share_constants(job, verifier);
 
   Trials trials(options, subject, verifier, job, console);
   if (!sources.empty() || !options.shapes.empty() || !options.golden.empty()) {
@@ -153,7 +120,6 @@ Status verify(const Options& given, Console& console) {
       if (i != 0 && !sources.empty())
         job = subject.next_job(job, iterations[i].first, /*tune=*/true);
       options.golden = iterations[i].second;
-      verifier.next_run();
       trials.run_job(iterations.size() == 1 ? "given" : text("iteration {}", i));
     }
   } else {

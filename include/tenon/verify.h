@@ -61,7 +61,8 @@ typedef struct TenonVerdict {
 } TenonVerdict;
 
 /* Calls `judged` for each run, at least once, and stops after one that fails. Such a verdict is no
- * failure of this function. `runtime` gives the callbacks, and the plugins of both sides. */
+ * failure of this function. `runtime` gives the callbacks, and the plugins of both sides.
+ * Shapes of its own choosing at which nothing is compared get no verdict if others pass. */
 TENON_API TenonStatus tenon_verify(const TenonRuntime* runtime, const TenonEngine* engine,
                                    const TenonExpectation* expectation,
                                    void (*judged)(void* user_data, const TenonVerdict* verdict),

@@ -91,6 +91,15 @@ std::vector<ShapeTrial> plan_trials(const Engine& engine, std::optional<size_t> 
   return trials;
 }
 
+NamedShapes shapes_by_name(const Engine& engine, const InputSizes& sizes) {
+  NamedShapes shapes;
+  for (size_t input = 0; input < sizes.shapes.size(); ++input) {
+    const PortInfo& port = engine.inputs()[input];
+    shapes[port.name] = port.holds_shape ? sizes.values[input] : sizes.shapes[input];
+  }
+  return shapes;
+}
+
 std::vector<NamedTensor> random_inputs(const Engine& engine, const InputSizes& sizes,
                                        uint64_t seed) {
   engine.graph().run_checks(engine.profiles().bind(sizes));

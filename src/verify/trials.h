@@ -17,6 +17,9 @@ struct ShapeTrial {
 std::vector<ShapeTrial> plan_trials(const Engine& engine, std::optional<size_t> named, size_t sweep,
                                     uint64_t seed);
 
+/// As `--shapes` takes them: an input that holds a shape has its values there.
+NamedShapes shapes_by_name(const Engine& engine, const InputSizes& sizes);
+
 /// Throws if the graph's checks refuse the sizes.
 std::vector<NamedTensor> random_inputs(const Engine& engine, const InputSizes& sizes,
                                        uint64_t seed);

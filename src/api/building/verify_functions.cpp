@@ -1,11 +1,10 @@
 // The C API's comparison of an engine with what is expected of it.
 #include "api/building/arguments.h"
 #include "api/running/handles.h"
-#include "engine/context.h"
+#include "io/random_inputs.h"
 #include "io/shape_spec.h"
 #include "tenon/verify.h"
-#include "verify/diagnosis.h"
-#include "verify/trials.h"
+#include "verify/verifier.h"
 
 using namespace tenon;
 using namespace tenon::api;
@@ -30,6 +29,18 @@ std::optional<double> tolerance_from(const double* given) {
   return given != nullptr ? std::optional(*given) : std::nullopt;
 }
 
+Expectation expectation_from(const TenonExpectation& given) {
+  Expectation expectation;
+  if (std::optional<NamedTensors> outputs = tensors_from(given.golden, "golden")) {
+    expectation.golden = [golden = Golden{"the golden outputs", std::move(*outputs)}](const Run&) {
+      return golden;
+    };
+  }
+  expectation.tolerance = {tolerance_from(given.atol), tolerance_from(given.rtol)};
+  if (given.against != nullptr) expectation.against = given.against->finished();
+  return expectation;
+}
+
 class Judge {
  public:
   Judge(const Settings& settings, const HeldEngine& held, const TenonExpectation& expectation,
@@ -37,82 +48,61 @@ class Judge {
       : reporter_(settings),
         plugins_(settings.plugins),
         engine_(held.engine),
-        golden_(tensors_from(expectation.golden, "golden")),
-        tolerance_{tolerance_from(expectation.atol), tolerance_from(expectation.rtol)},
+        verifier_(expectation_from(expectation), plugins_.registry, reporter_),
         judged_(judged) {
     if (settings.trusts_embedded) load_embedded(held.embedded, portable(), plugins_.registry);
-    if (expectation.against != nullptr) against_ = expectation.against->finished();
-    if (golden_ || against_) return;
-    reporter_.note("only the engine's own graph is compared, in the precision that it has");
   }
 
   void try_inputs(NamedTensors inputs) {
     const Profiles& profiles = engine_->profiles();
     const InputSizes sizes = profiles.sizes_of(match_inputs(engine_->inputs(), inputs));
     Run run{engine_, profiles.choose(sizes, std::nullopt), std::move(inputs)};
-    passes(run);
+    const Outcome outcome = verifier_.try_inputs(run, "given", kDepth);
+    tell(describe_shapes(run.inputs), outcome.verification);
   }
 
+  /// Sizes at which nothing is compared get no verdict, unless that is so at all of them.
   void try_shapes() {
-    const std::vector<ShapeTrial> trials = plan_trials(*engine_, std::nullopt, 0, 0);
-    const bool is_promised = !portable().profiles.empty();
+    const std::vector<ShapeTrial> trials = plan_trials(*engine_, std::nullopt, 0, kDefaultSeed);
+    std::string first_shapes;
+    Verification first;
+    bool has_passed = false;
     for (size_t i = 0; i < trials.size(); ++i) {
       reporter_.progress("trying shapes", i, trials.size());
       Run run{engine_, trials[i].profile};
-      bool is_valid = false;
-      try {
-        run.inputs = random_inputs(*engine_, trials[i].sizes, 0);
-        baseline(run);
-        is_valid = true;
-        if (!passes(run)) return;
-      } catch (const Error& error) {
-        // Sizes that the model itself refuses say nothing about the engine.
-        if (i == 0 || is_valid || error.fault() != Fault::Input) throw;
-        const auto remark =
-            text("the {} shapes are not compared: {}", trials[i].label, error.what());
-        is_promised ? reporter_.warning(remark) : reporter_.note(remark);
+      const Outcome outcome = i == 0 ? try_first(run, trials[i])
+                                     : verifier_.try_sizes(run, trials[i], kDefaultSeed, kDepth);
+      if (outcome.passed() || outcome.is_wrong) {
+        tell(describe_shapes(run.inputs), outcome.verification);
+        if (outcome.is_wrong) return;
+        has_passed = true;
+        continue;
       }
-      baseline_.reset();
+      // The verifier has warned of those that a profile promises and the model refuses.
+      if (outcome.skipped.empty() || portable().profiles.empty()) {
+        reporter_.note(describe_omission(outcome));
+      }
+      if (i != 0) continue;
+      first_shapes = describe_shapes(run.inputs);
+      first = outcome.verification;
     }
+    if (!has_passed) tell(first_shapes, first);
   }
 
  private:
+  static constexpr Verifier::Depth kDepth = Verifier::Depth::Mismatch;
+
   const PortableEngine& portable() const { return engine_->contents().portable; }
 
-  const Baseline& baseline(const Run& run) {
-    if (baseline_) return *baseline_;
-    baseline_ = against_ ? run_baseline(*against_, plugins_.registry, *engine_, run.inputs)
-                         : run_baseline(plugins_.registry, *engine_, run.inputs);
-    for (const std::string& remark : baseline_->remarks) reporter_.note(remark);
-    return *baseline_;
+  /// These sizes are never skipped.
+  Outcome try_first(Run& run, const ShapeTrial& trial) {
+    run.inputs = random_inputs(*engine_, trial.sizes, kDefaultSeed);
+    return verifier_.try_inputs(run, trial.label, kDepth);
   }
 
-  /// The verdict stands whatever goes wrong here.
-  Diagnosis explain(const Run& run, const Verdict& verdict) {
-    reporter_.progress("finding the first divergence", 0, 0);
-    try {
-      const LayerScan scan(run, baseline(run));
-      return diagnose(run, verdict, baseline(run), scan, nullptr, plugins_.registry);
-    } catch (const Error& error) {
-      reporter_.warning(text("the layers could not be compared: {}", error.what()));
-      return first_failing_output(verdict);
-    }
-  }
-
-  bool passes(Run& run) {
-    run.outputs = Context(engine_, run.profile).run(run.inputs);
-    const Verdict verdict = golden_ ? judge(portable(), run.outputs, *golden_, tolerance_)
-                                    : judge(portable(), run.outputs, baseline(run), tolerance_);
-    for (const std::string& name : verdict.unchecked) {
-      reporter_.warning(text("output \"{}\" has no expected value, and is not compared", name));
-    }
-    tell(describe_shapes(run.inputs), verdict,
-         verdict.has_mismatch() ? std::optional(explain(run, verdict)) : std::nullopt);
-    return verdict.passed();
-  }
-
-  void tell(const std::string& shapes, const Verdict& verdict,
-            const std::optional<Diagnosis>& diagnosis) const {
+  void tell(const std::string& shapes, const Verification& verification) const {
+    const Verdict& verdict = verification.verdict;
+    const std::optional<Diagnosis>& diagnosis = verification.diagnosis;
     std::vector<TenonComparison> outputs;
     for (const Comparison& it : verdict.outputs) {
       outputs.push_back({sizeof(TenonComparison), it.name.c_str(), it.failure.c_str(), it.atol,
@@ -134,12 +124,8 @@ class Judge {
   CallbackReporter reporter_;
   Plugins plugins_;
   std::shared_ptr<const Engine> engine_;
-  std::optional<NamedTensors> golden_;
-  Tolerance tolerance_;
+  Verifier verifier_;
   Callback<void (*)(void*, const TenonVerdict*)> judged_;
-  std::optional<OnnxModel> against_;
-  /// Of the current run.
-  std::optional<Baseline> baseline_;
 };
 
 }  // namespace
