@@ -1,4 +1,3 @@
-#include <cmath>
 #include <filesystem>
 
 #include "base/file.h"
@@ -62,11 +61,6 @@ Status build(const Options& options, Console& console) {
 
   const bool has_data = !options.lowering.data.paths.empty();
   const SampleError error = has_data ? subject.measure_error(engine) : SampleError{};
-  if (std::isinf(error.worst())) {
-    console.warning(
-        "on the sample data an output has another shape than in float32, or NaN or Inf of its own; "
-        "--max-error finds the layers at fault");
-  }
   console.progress("writing the engine", 0, 0);
   subject.save(*engine);
   console.end_progress();

@@ -157,15 +157,10 @@ PortableEngine Subject::portable() const {
 }
 
 PortableEngine Subject::portable(std::vector<Profile> profiles,
-                                 const std::function<void()>& imported) const {
-  Workbench bench = workbench(std::move(profiles));
-  if (!plan_) plan_ = plan_precision(bench, options_.lowering);
-  bench.options.plan = &*plan_;
-  PortableEngine portable = make_canonical(bench.model, bench.options, console_);
-  if (imported) imported();
-  portable = with_precision(std::move(portable), bench.options, console_);
+                                 const std::function<void()>& release) const {
+  PortableEngine portable =
+      make_requested(workbench(std::move(profiles)), options_.lowering, plan_, release);
   portable.workspace_limit = options_.workspace_limit;
-  warn_of_missing_ranges(portable, console_);
   return portable;
 }
 
@@ -213,9 +208,7 @@ std::shared_ptr<const Engine> Subject::engine(bool tune) const {
 
 std::shared_ptr<const Engine> Subject::fresh_engine() {
   if (stored_) refuse_untrusted();
-  const auto let_go = [&] {
-    if (options_.lowering.data.paths.empty()) model_.reset();
-  };
+  const auto let_go = [&] { model_.reset(); };
   return build([&] { return stored_ ? portable() : portable(requested_profiles(), let_go); },
                /*tune=*/true);
 }

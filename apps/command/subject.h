@@ -62,9 +62,9 @@ class Subject {
   void refuse_untrusted() const;
   void fix_constants();
   std::vector<PortInfo> model_ports() const;
-  /// `imported` is called once the model is no longer needed.
+  /// `release` is called once the model is no longer needed.
   PortableEngine portable(std::vector<Profile> profiles,
-                          const std::function<void()>& imported = {}) const;
+                          const std::function<void()>& release = {}) const;
   const Device& requested_device() const;
   Job with_profile(Job job) const;
   std::shared_ptr<const Engine> build(const std::function<PortableEngine()>& make, bool tune) const;

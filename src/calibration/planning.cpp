@@ -1,6 +1,7 @@
 #include "calibration/planning.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "base/error.h"
@@ -139,13 +140,6 @@ TensorRanges measure_ranges(const Workbench& bench, const PrecisionRequest& requ
   return std::move(calibration.ranges);
 }
 
-}  // namespace
-
-std::map<std::string, DType> requested_input_types(const OnnxModel& model,
-                                                   const PrecisionRequest& request) {
-  return port_types(model.summary().inputs, request.input_types, "input");
-}
-
 PrecisionPlan plan_precision(const Workbench& bench, const PrecisionRequest& request) {
   PrecisionPlan plan{
       .input_types = requested_input_types(bench.model, request),
@@ -184,6 +178,25 @@ void warn_of_missing_ranges(const PortableEngine& engine, Reporter& reporter) {
                         nodes.front(), passes::kNoRange));
 }
 
+}  // namespace
+
+std::map<std::string, DType> requested_input_types(const OnnxModel& model,
+                                                   const PrecisionRequest& request) {
+  return port_types(model.summary().inputs, request.input_types, "input");
+}
+
+PortableEngine make_requested(Workbench bench, const PrecisionRequest& request,
+                              std::optional<PrecisionPlan>& plan,
+                              const std::function<void()>& release) {
+  if (!plan) plan = plan_precision(bench, request);
+  bench.options.plan = &*plan;
+  PortableEngine portable = make_canonical(bench.model, bench.options, bench.reporter);
+  if (release && request.data.paths.empty()) release();
+  portable = with_precision(std::move(portable), bench.options, bench.reporter);
+  warn_of_missing_ranges(portable, bench.reporter);
+  return portable;
+}
+
 SampleError measure_error(const Workbench& bench, const PrecisionRequest& request,
                           const std::shared_ptr<const Engine>& engine, bool can_run) {
   std::vector<PortInfo> ports = declared_inputs(bench.model);
@@ -210,6 +223,11 @@ SampleError measure_error(const Workbench& bench, const PrecisionRequest& reques
         text("once it is tuned, the engine errs by {:.3g}, more than "
              "--max-error: lower the bound to leave it room",
              error.worst()));
+  }
+  if (std::isinf(error.worst())) {
+    bench.reporter.warning(
+        "on the sample data an output has another shape than in float32, or NaN or Inf of its own; "
+        "--max-error finds the layers at fault");
   }
   return error;
 }

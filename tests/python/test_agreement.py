@@ -1,5 +1,6 @@
 """`tenon.verify` and `tenon.build` call the C API, which must agree with the command."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -66,3 +67,15 @@ def test_a_warning_comes_once_for_all_shapes():
     with pytest.warns(tenon.TenonWarning, match='"z" has no expected value') as caught:
         verdict = tenon.verify(tenon.build(twice, device="cpu"), parse(NEGATED))
     assert (len(verdict.shapes), len(caught)) == (3, 1)
+
+
+def test_a_build_warns_of_an_overflow_on_its_sample_data(command, tmp_path):
+    model, data = tmp_path / "model.onnx", tmp_path / "data.npz"
+    onnx.save(parse("(float[1, 4] x) => (float[1, 4] y) { y = Exp(x) }"), model)
+    np.savez(data, x=np.full((1, 4), 20, np.float32))
+    words = "NaN or Inf of its own"
+    line = ["build", model, "-o", tmp_path / "model.tenon", "--device", "cpu"]
+    done = command(*line, "--calibration-data", data, "--layer-precision", "Exp:fp16")
+    assert words in done.stderr
+    with pytest.warns(tenon.TenonWarning, match=words):
+        tenon.build(model, device="cpu", layer_precisions={"Exp": "fp16"}, calibration_data=data)

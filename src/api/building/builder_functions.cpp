@@ -31,14 +31,10 @@ TenonEngine* build(const TenonEngineBuilder& builder, std::optional<OnnxModel> m
   if (!builder.profiles.empty()) {
     options.profiles = make_profiles(declared_inputs(*model), builder.profiles, reporter);
   }
-  const Workbench bench{*model, options, device.present ? device : open_device({DeviceKind::Cpu}),
-                        settings.threads, reporter};
-  const PrecisionPlan plan = plan_precision(bench, builder.lowering);
-  options.plan = &plan;
-  PortableEngine portable = make_canonical(*model, options, reporter);
-  if (builder.lowering.data.paths.empty()) model.reset();
-  portable = with_precision(std::move(portable), options, reporter);
-  warn_of_missing_ranges(portable, reporter);
+  Workbench bench{*model, options, device.present ? device : open_device({DeviceKind::Cpu}),
+                  settings.threads, reporter};
+  std::optional<PrecisionPlan> plan;
+  PortableEngine portable = make_requested(bench, builder.lowering, plan, [&] { model.reset(); });
   portable.workspace_limit =
       static_cast<int64_t>(std::min<size_t>(builder.workspace_limit, INT64_MAX));
   held.engine = Engine::build(std::move(portable), device,
@@ -48,9 +44,8 @@ TenonEngine* build(const TenonEngineBuilder& builder, std::optional<OnnxModel> m
                                .timing_cache = builder.timing_cache},
                               reporter);
   if (!builder.lowering.data.paths.empty()) {
-    const SampleError error =
-        measure_error({*model, options, bench.device, settings.threads, reporter}, builder.lowering,
-                      held.engine, device.present);
+    bench.options.plan = &plan.value();
+    const SampleError error = measure_error(bench, builder.lowering, held.engine, device.present);
     reporter.note(text("against float32 on {} samples, the relative error is {:.3g}", error.samples,
                        error.worst()));
   }
