@@ -27,10 +27,11 @@ tenon_plugin(hardswish_kernel ${PROJECT_BINARY_DIR}/plugins hardswish_kernel.cu)
 tenon_plugin(sparse_conv ${PROJECT_BINARY_DIR}/plugins sparse_conv/sparse_conv.cu)
 tenon_for_onnx_runtime(../lib hardswish swish hardswish_kernel sparse_conv)
 # A program that loads them may have a libstdc++ older than this compiler's, as Python often has.
-# Their own copy hides operator new from sanitizers, and leaves 72 KiB behind when it is unloaded.
+# Their own copy hides operator new from sanitizers.
 if(NOT TENON_SANITIZE)
   foreach(name hardswish swish hardswish_kernel sparse_conv)
     target_link_options(${name} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+    target_sources(${name} PRIVATE unloading.cpp)
   endforeach()
 endif()
 add_subdirectory(stock)

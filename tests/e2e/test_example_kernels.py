@@ -1,5 +1,8 @@
 """The example plugins that have kernels. A model holds many nodes, so that few processes start."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -76,3 +79,29 @@ def test_the_examples_pass_plugin_check(tenon, device, name):
     rows = [line for line in said.splitlines() if f"| {device} |" in line]
     assert rows
     assert all("| passed |" in row for row in rows)
+
+
+RELOADING = """
+import _ctypes, ctypes, pathlib, sys
+
+class Usage(ctypes.Structure):
+    _fields_ = [("before", ctypes.c_int * 7), ("in_use", ctypes.c_int), ("after", ctypes.c_int * 2)]
+
+mallinfo = ctypes.CDLL(None).mallinfo
+mallinfo.restype = Usage
+# A library stays loaded if it is the first to define one of libstdc++'s unique symbols.
+ctypes.CDLL(sys.argv[1])
+before = mallinfo().in_use
+for _ in range(20):
+    _ctypes.dlclose(ctypes.CDLL(sys.argv[2])._handle)
+print((mallinfo().in_use - before) // 20)
+assert sys.argv[2] not in pathlib.Path("/proc/self/maps").read_text()
+"""
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("name", ["swish", "hardswish_kernel"])
+def test_unloading_frees_the_pool_of_a_plugins_own_libstdcxx(tenon, name):
+    line = [sys.executable, "-c", RELOADING, tenon.plugin("hardswish"), tenon.plugin(name)]
+    bytes_per_turn = int(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
+    assert bytes_per_turn < 16_000  # The pool has 72 KiB.
