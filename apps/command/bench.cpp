@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/file.h"
 #include "command/commands.h"
 #include "command/measurement.h"
@@ -149,6 +151,7 @@ Status bench(const Options& options, Console& console) {
   if (!options.against.empty()) {
     jobs.push_back(job_like(jobs[0], options_for(options.against, options.path, options), console));
   }
+  if (std::ranges::none_of(jobs, &Job::has_random_inputs)) warn_of_idle_seed(options, console);
   std::vector<Measurement> measurements{measure(options.path, jobs[0], options)};
   if (jobs.size() > 1) measurements.push_back(measure(options.against, jobs[1], options));
   for (Measurement& measurement : measurements) measure_serving(measurement, options);

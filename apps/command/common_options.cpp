@@ -74,7 +74,11 @@ void declare_runnable(Grammar& grammar, Options& options) {
   grammar.list("--inputs", "SRC", "The inputs (default: random)", options.inputs);
   declare_shapes(grammar, "--shapes", "The shapes of random or raw inputs (default: opt)",
                  options.shapes);
-  grammar.number<uint64_t>("--seed", "The seed of random inputs (default: 1)", 0, options.seed);
+  grammar.value("--seed", "N", "The seed of random inputs (default: 1)",
+                [&](const std::string& word) {
+                  options.seed = parse_number<uint64_t>(word, 0);
+                  options.seed_was_given = true;
+                });
   grammar.value("--threads", "N", "CPU threads (default: one per core)",
                 [&](const std::string& word) {
                   constexpr int kMostThreads = 1024;

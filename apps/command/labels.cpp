@@ -61,6 +61,7 @@ Status verify_labels(const Options& options, Console& console) {
   if (options.inputs.empty()) {
     throw Error("--labels needs the samples that they belong to", "give those with --inputs");
   }
+  warn_of_idle_seed(options, console);
   const auto engine = Subject(options, console).engine(/*tune=*/true);
   NamedShapes sizes;
   if (!options.shapes.empty() || !engine->contents().portable.profiles.empty()) {

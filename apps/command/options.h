@@ -8,6 +8,7 @@
 #include "builder/profile.h"
 #include "calibration/request.h"
 #include "engine/timing.h"
+#include "io/random_inputs.h"
 #include "verify/compare.h"
 
 namespace tenon::command {
@@ -76,7 +77,8 @@ struct Options {
 
   std::vector<std::string> inputs;
   NamedShapes shapes;
-  uint64_t seed = 1;
+  uint64_t seed = kDefaultSeed;
+  bool seed_was_given = false;
   std::vector<std::string> save_inputs;
   std::vector<std::string> save_outputs;
 

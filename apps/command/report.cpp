@@ -48,6 +48,7 @@ Status write_report(const Options& options, Console& console) {
   Subject subject(options, console);
   Verifier verifier = make_verifier(options, subject, console);
   const Job job = subject.job(input_sources(options, console), /*tune=*/true);
+  if (!job.has_random_inputs) warn_of_idle_seed(options, console);
   const Engine& engine = *job.engine;
   report::Contents contents{std::filesystem::path(options.path).filename(), job.engine, job.profile,
                             sizes_of(job)};

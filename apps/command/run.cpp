@@ -53,6 +53,7 @@ Status run(const Options& options, Console& console) {
     write_iterations(options.save_inputs, Side::Input, all_inputs);
     all_outputs.push_back(Context(job.engine, job.profile).run(job.inputs));
   }
+  if (!job.has_random_inputs) warn_of_idle_seed(options, console);
   write_iterations(options.save_outputs, Side::Output, all_outputs);
 
   const std::vector<NamedTensor>& outputs = all_outputs.back();

@@ -235,6 +235,7 @@ Job Subject::job(const std::vector<std::string>& sources, bool tune) {
   if (sources.empty()) {
     job.engine = engine(tune);
     job.inputs = job.given = inputs_for(*job.engine, sources);
+    job.has_random_inputs = !job.inputs.empty();
   } else {
     const auto ports = stored_ ? input_ports(stored_->portable) : model_ports();
     job.inputs = job.given = read_inputs(sources, ports, options_.shapes, console_);
@@ -290,6 +291,11 @@ std::vector<NamedTensor> Subject::inputs_for(const Engine& engine,
 
 std::string describe_profile(const Job& job) {
   return job.engine->profile_count() == 1 ? "" : text(" with profile {}", job.profile);
+}
+
+void warn_of_idle_seed(const Options& options, Console& console) {
+  if (!options.seed_was_given) return;
+  console.warning("--seed has no effect: it is for random inputs, and this run has none");
 }
 
 }  // namespace tenon::command

@@ -18,6 +18,7 @@ struct Job {
   std::vector<NamedTensor> given;
   /// The one that was named, or else that suits the inputs best.
   size_t profile = 0;
+  bool has_random_inputs = false;
 };
 
 class Subject {
@@ -82,5 +83,8 @@ class Subject {
 
 /// Such as " with profile 1". Empty for an engine that has no choice.
 std::string describe_profile(const Job& job);
+
+/// For a command to call once, if none of its inputs is random.
+void warn_of_idle_seed(const Options& options, Console& console);
 
 }  // namespace tenon::command

@@ -112,6 +112,7 @@ Status verify(const Options& given, Console& console) {
   const auto iterations = iterations_of(options, console);
   const Words& sources = iterations.front().first;
   Job job = subject.job(sources, /*tune=*/true);
+  if (!job.has_random_inputs) warn_of_idle_seed(options, console);
   share_constants(job, verifier);
 
   Trials trials(options, subject, verifier, job, console);

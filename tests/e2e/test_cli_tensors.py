@@ -110,6 +110,36 @@ def test_random_inputs_are_announced_seeded_and_really_used(tenon, engine, tmp_p
     assert run("--shapes", "image:[7,4]").shape == (7, 3)
 
 
+IDLE_SEED = "warning: --seed has no effect"
+
+
+@pytest.mark.parametrize("name", ["run", "verify", "bench", "report"])
+def test_a_seed_beside_given_inputs_draws_one_warning(tenon, engine, tmp_path, name):
+    more = {
+        "bench": ["--iterations", 1, "--warm-up", 0, "--against", engine],
+        "report": ["--no-timing", "-o", tmp_path / "report.html"],
+    }
+    line = [name, engine, *more.get(name, [])]
+    inputs = ["--inputs", save_npz(tmp_path / "in.npz", dense_inputs(2))]
+    assert tenon(*line, *inputs, "--seed", 1).stderr.count(IDLE_SEED) == 1
+    assert IDLE_SEED not in tenon(*line, *inputs).stderr
+    assert IDLE_SEED not in tenon(*line, "--seed", 1).stderr
+
+
+def test_a_seed_is_idle_wherever_the_inputs_come_from(tenon, model, tmp_path):
+    inputs, folder = dense_inputs(2), tmp_path / "data"
+    save_numbered(folder, "input", inputs)
+    save_numbered(folder, "output", dense_outputs(inputs))
+    arrays = save_npz(tmp_path / "in.npz", inputs)
+    np.save(labels := tmp_path / "labels.npy", dense_outputs(inputs)["y"].argmax(1))
+    for name, *flags in (
+        ["verify", "--golden", folder],
+        ["verify", "--inputs", arrays, "--labels", labels],
+        ["run", "--constant", arrays],
+    ):
+        assert IDLE_SEED in tenon(name, model, *flags, "--seed", 2).stderr
+
+
 def test_bad_sources(tenon, engine, tmp_path):
     def refused(*sources):
         flags = [f"--inputs={source}" for source in sources]
