@@ -110,12 +110,12 @@ DEVICE void unpack(float (&to)[N], const Pack<bf16, N>& pack) {
   LANES(N)
   to[l] = __uint_as_float(l % 2 ? pack.pairs[l / 2] & 0xffff0000 : pack.pairs[l / 2] << 16);
 }
-DEVICE void unpack(u8 (&to)[8], const Pack<u8, 8>& pack) {
-  LANES(8) to[l] = u8(pack.words[l / 4] >> l % 4 * 8);
+template <class Byte>
+DEVICE void unpack_bytes(Byte (&to)[8], const Pack<Byte, 8>& pack) {
+  LANES(8) to[l] = Byte(pack.words[l / 4] >> l % 4 * 8);
 }
-DEVICE void unpack(i8 (&to)[8], const Pack<i8, 8>& pack) {
-  LANES(8) to[l] = i8(pack.words[l / 4] >> l % 4 * 8);
-}
+DEVICE void unpack(u8 (&to)[8], const Pack<u8, 8>& pack) { unpack_bytes(to, pack); }
+DEVICE void unpack(i8 (&to)[8], const Pack<i8, 8>& pack) { unpack_bytes(to, pack); }
 
 template <class T, class Wide, int N>
 DEVICE void store_pack(T* to, const Wide (&from)[N]) {
@@ -123,17 +123,19 @@ DEVICE void store_pack(T* to, const Wide (&from)[N]) {
   LANES(N) narrow(pack.at[l], from[l]);
   *reinterpret_cast<Pack<T, N>*>(to) = pack;
 }
+template <class Half, int N>
+DEVICE void store_pairs(Half* to, const float (&from)[N]) {
+  Pack<Half, N> pack;
+  LANES(N / 2) pack.pairs[l] = pack_halves<Half>(from[2 * l], from[2 * l + 1]);
+  *reinterpret_cast<Pack<Half, N>*>(to) = pack;
+}
 template <int N>
 DEVICE void store_pack(f16* to, const float (&from)[N]) {
-  Pack<f16, N> pack;
-  LANES(N / 2) pack.pairs[l] = pack_halves(from[2 * l], from[2 * l + 1]);
-  *reinterpret_cast<Pack<f16, N>*>(to) = pack;
+  store_pairs(to, from);
 }
 template <int N>
 DEVICE void store_pack(bf16* to, const float (&from)[N]) {
-  Pack<bf16, N> pack;
-  LANES(N / 2) pack.pairs[l] = pack_halves<bf16>(from[2 * l], from[2 * l + 1]);
-  *reinterpret_cast<Pack<bf16, N>*>(to) = pack;
+  store_pairs(to, from);
 }
 DEVICE void store_pack(u8* to, const u8 (&from)[8]) {
   Pack<u32, 2> pack{};
