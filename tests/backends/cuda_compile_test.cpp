@@ -64,6 +64,20 @@ TEST_P(CudaCompiles, Scatter) {
   }
 }
 
+TEST_P(CudaCompiles, Rnn) {
+  for (const char* type : {"f32", "f16"}) {
+    const char* several = GetParam() == 90 ? "cluster of" : "team of";
+    for (const auto& [hidden, team] :
+         {std::pair(8, "one block"), {200, several}, {700, "team of"}}) {
+      const std::string tactics = tactics_of(text(R"(gates = input {0}[n, k, 1, {2}]
+          initial = input {0}[2, 1, k, {1}]; lengths = input i64[k]
+          output "y" = rnn(gates, {0}[1, {2}, {1}] @0, initial, lengths, cell=lstm))",
+                                                  type, hidden, 4 * hidden));
+      EXPECT_NE(tactics.find(team), std::string::npos) << tactics;
+    }
+  }
+}
+
 TEST_P(CudaCompiles, PrefixScan) {
   for (const char* type : share_of({"f16", "f64", "i64", "u8"})) {
     for (const char* reduction : {"sum", "product"}) {

@@ -14,6 +14,8 @@ constexpr int kMostWeightRegisters = 160;
 constexpr int kLargestCluster = 8;
 
 enum class Team : uint8_t { Block, Cluster, Grid };
+/// By team.
+constexpr std::array kExchanges{"LoneBlock", "ClusterExchange", "Mailbox"};
 
 /// The terms are those of device/resident_rnn.cuh.
 struct Schedule {
@@ -44,7 +46,7 @@ struct Sizes {
   int64_t hidden;
 };
 
-/// What follows from a schedule. It mirrors resident_rnn.cuh.
+/// What follows from a schedule. It mirrors resident_rnn.cuh and rnn_exchange.cuh.
 struct Layout {
   Layout(const Sizes& sizes, const Schedule& schedule) {
     const int64_t gates = gate_count(sizes.rnn.cell);
@@ -59,8 +61,9 @@ struct Layout {
     state_pitch = round_up(std::max(runs * run, width), 64) + 32;
     sum_pitch = 4 * schedule.units + 4;
     mailbox_bytes = 2 * width * schedule.rows * 2 * state_bytes;
-    shared_bytes = schedule.rows * (state_pitch * state_bytes + splits * sum_pitch * 4) +
-                   (schedule.team == Team::Cluster ? mailbox_bytes : 0);
+    const int64_t array_bytes = schedule.rows * state_pitch * state_bytes;
+    shared_bytes = schedule.rows * splits * sum_pitch * 4 +
+                   (schedule.team == Team::Cluster ? 2 * (array_bytes + 16) : array_bytes);
     // As few sequences to a team as keep the GPU to one wave.
     const int64_t side_by_side = std::max<int64_t>(schedule.teams / sizes.directions, 1);
     rows = max(min(ceil_div(sizes.batch, side_by_side), schedule.rows), 1);
@@ -167,17 +170,16 @@ Routine generate_resident(const RoutineTask& task, const std::vector<Buffer>& bu
   const bool cooperative = schedule.team == Team::Grid;
   const Expr teams = cooperative ? min(layout.jobs, layout.teams) : layout.jobs;
   const Expr mailbox_bytes = cooperative ? teams * layout.mailbox_bytes : 0;
-  RoutineWriter writer(buffers,
-                       (clustered ? device_files({"hopper.cuh"}) : "") +
-                           device_files({"tensor_core.cuh", "rnn.cuh", "resident_rnn.cuh"}));
+  RoutineWriter writer(buffers, (clustered ? device_files({"hopper.cuh"}) : "") +
+                                    device_files({"tensor_core.cuh", "rnn.cuh", "rnn_exchange.cuh",
+                                                  "resident_rnn.cuh"}));
   write_task(writer, task);
   writer.member(
       text("struct Schedule {} {{\n"
            "  static constexpr int kUnits = {}, kBlocks = {}, kRows = {};\n"
-           "  static constexpr int kStatePitch = {}, kSumPitch = {};\n"
-           "  static constexpr bool kClustered = {};\n}};",
+           "  static constexpr int kStatePitch = {}, kSumPitch = {};\n}};",
            clustered ? ": Cluster" : "", schedule.units, schedule.blocks, schedule.rows,
-           layout.state_pitch, layout.sum_pitch, clustered));
+           layout.state_pitch, layout.sum_pitch));
   writer.flag("kConstantWeights", buffers[task.operands[1].buffer].role == Buffer::Role::Constant);
   writer.size("rows", layout.rows);
   writer.size("jobs", layout.jobs);
@@ -187,8 +189,9 @@ Routine generate_resident(const RoutineTask& task, const std::vector<Buffer>& bu
               ceil_div(mailbox_bytes, int64_t{16} * kThreads), kThreads);
 
   Source source =
-      writer.kernel(text("resident_rnn<{}Recurrence, Problem::Schedule>(p)",
-                         schedule.tensor_cores ? "TensorCore" : "Scalar"),
+      writer.kernel(text("resident_rnn<{}Recurrence, {}, Problem::Schedule>(p)",
+                         schedule.tensor_cores ? "TensorCore" : "Scalar",
+                         kExchanges.at(static_cast<size_t>(schedule.team))),
                     text("__launch_bounds__({}, 1) {}", kThreads,
                          clustered ? text("__cluster_dims__(1, {}, 1)", schedule.blocks) : ""));
   source.blocks = teams;

@@ -31,6 +31,28 @@ DEVICE void pin(int (&sums)[N]) {
   LANES(N) asm volatile("" : "+r"(sums[l])::"memory");
 }
 
+struct Barrier {
+  u32 address;
+
+  DEVICE void initialize(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
+  }
+  DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+  DEVICE void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+  DEVICE void await(int parity) const {
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; "
+        "@!done bra again; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
 // The base of a schedule whose work is split over the blocks of a cluster: a product's depth, or a
 // recurrent network's hidden units.
 struct Cluster {

@@ -121,118 +121,17 @@ struct TensorCoreRecurrence {
   }
 };
 
-// A state and the number of its round, in one word that is written and read whole.
-DEVICE u64 stamped(float state, u32 round) { return u64(round) << 32 | __float_as_uint(state); }
-DEVICE u32 stamped(f16 state, u32 round) { return round << 16 | state.bits; }
-
-// How a team's blocks exchange states, with neither barrier nor fence: a reader polls until each
-// word bears the round's stamp. Rounds alternate between two arrays. No word is overwritten
-// unread, since a block can send round n + 2 only after all have sent n + 1, and so have read n.
-// The arrays start as zeros. A cluster has them in each block's shared memory.
-template <class State, class S>
-struct Mailbox {
-  using Word = decltype(stamped(State{}, 0));
-  static constexpr int kWidth = S::kBlocks * S::kUnits;
-  static constexpr int kWords = 2 * S::kRows * kWidth;
-  static constexpr int kPerChunk = 16 / sizeof(Word);
-
-  Word* words;
-  u32 round = 1;
-
-  DEVICE Word* current() const { return words + round % 2 * (kWords / 2); }
-
-  DEVICE void send(int row, int unit, State state) const {
-    Word* const to = current() + row * kWidth + unit;
-    const Word word = stamped(state, round);
-    if constexpr (S::kClustered) {
-      LANES(S::kBlocks) { *const_cast<volatile Word*>(S::in_split(to, l)) = word; }
-    } else {
-      *static_cast<volatile Word*>(to) = word;
-    }
-  }
-
-  // Whether the 16 bytes at `from` have all arrived.
-  DEVICE bool peek(const Word* from, Pack<u32, 2>& states) const {
-    u64 low, high;
-    asm volatile("ld.volatile.v2.u64 {%0, %1}, [%2];"
-                 : "=l"(low), "=l"(high)
-                 : "l"(from)
-                 : "memory");
-    if constexpr (sizeof(State) == 4) {
-      states = {{u32(low), u32(high)}};
-      return (u32(low >> 32) == round) & (u32(high >> 32) == round);
-    } else {
-      states = {{__byte_perm(u32(low), u32(low >> 32), 0x5410),
-                 __byte_perm(u32(high), u32(high >> 32), 0x5410)}};
-      const u64 stamps = u64(u16(round)) * 0x0001000000010000;
-      return (((low ^ stamps) | (high ^ stamps)) & 0xffff0000ffff0000) == 0;
-    }
-  }
-
-  // A thread asks for `Batch` chunks at once, so that their latencies overlap.
-  template <int Batch>
-  DEVICE void receive_in_batches(State* states, int count) const {
-    constexpr int kStride = kThreads * kPerChunk;
-#pragma unroll 1
-    for (int first = threadIdx.x * kPerChunk; first < count; first += Batch * kStride) {
-      Pack<u32, 2> chunks[Batch];
-      for (bool complete = false; !complete;) {
-        complete = true;
-        LANES(Batch) {
-          const int at = first + l * kStride;
-          complete &= peek(current() + (at < count ? at : first), chunks[l]);
-        }
-      }
-      LANES(Batch) {
-        const int at = first + l * kStride;
-        State* const to = states + at / kWidth * S::kStatePitch + at % kWidth;
-        if (at < count) *reinterpret_cast<Pack<u32, 2>*>(to) = chunks[l];
-      }
-    }
-  }
-
-  DEVICE void receive(State* states, int rows) {
-    const int count = rows * kWidth;
-    __syncwarp();
-    if (count <= kThreads * kPerChunk) {
-      receive_in_batches<1>(states, count);
-    } else if (count <= 2 * kThreads * kPerChunk) {
-      receive_in_batches<2>(states, count);
-    } else {
-      receive_in_batches<4>(states, count);
-    }
-    ++round;
-  }
-};
-
-template <class P>
-DEVICE void clear_mailboxes(const P& p) {
-  const index_t first = (blockIdx.x * kThreads + threadIdx.x) * 16;
-  await_previous_kernel();
-  if (first < p.mailbox_bytes()) *reinterpret_cast<Pack<u32, 4>*>(p.mailboxes() + first) = {};
-}
-
-// Shared memory holds the states, the sums and, in a cluster, the mailbox.
-template <template <class, class> class Recurrence, class S, class P>
+// Shared memory holds the sums, and then what the exchange needs.
+template <template <class, class> class Recurrence, template <class, class> class Exchange, class S,
+          class P>
 DEVICE void resident_rnn(const P& p) {
   using Product = Recurrence<P, S>;
   using State = typename Product::State;
-  using Post = Mailbox<State, S>;
   constexpr int kRowsAtOnce = kThreads / S::kUnits;
   constexpr int kNeurons = (S::kRows + kRowsAtOnce - 1) / kRowsAtOnce;
 
-  State* const states = reinterpret_cast<State*>(shared_bytes);
-  float* const sums = reinterpret_cast<float*>(states + S::kRows * S::kStatePitch);
-  Post mailbox;
-  if constexpr (S::kClustered) {
-    mailbox.words =
-        reinterpret_cast<typename Post::Word*>(sums + Product::kSplits * S::kRows * S::kSumPitch);
-    for (int i = threadIdx.x; i < Post::kWords; i += kThreads) mailbox.words[i] = 0;
-    S::synchronize_splits();
-  } else {
-    mailbox.words =
-        reinterpret_cast<typename Post::Word*>(p.mailboxes()) + blockIdx.x * Post::kWords;
-  }
+  float* const sums = reinterpret_cast<float*>(shared_bytes);
+  Exchange<State, S> exchange(p, sums + Product::kSplits * S::kRows * S::kSumPitch);
 
   const int first_unit = blockIdx.y * S::kUnits;
   const int own_unit = threadIdx.x % S::kUnits;
@@ -255,7 +154,7 @@ DEVICE void resident_rnn(const P& p) {
       const int row = i / S::kStatePitch;
       const int unit = i % S::kStatePitch;
       const bool exists = row < rows && unit < P::kHidden;
-      narrow(states[i], exists ? widen(initial[row * P::kHidden + unit]) : 0.0f);
+      narrow(exchange.states[i], exists ? widen(initial[row * P::kHidden + unit]) : 0.0f);
     }
     Neuron<P> neurons[kNeurons];
     LANES(kNeurons) {
@@ -267,7 +166,7 @@ DEVICE void resident_rnn(const P& p) {
 
 #pragma unroll 1
     for (index_t phase = 0; phase < phases; ++phase) {
-      product.multiply(states, sums, rows);
+      product.multiply(exchange.states, sums, rows);
       __syncthreads();
       UNROLL for (int n = 0; n < kNeurons; ++n) {
         const int row = own_row + n * kRowsAtOnce;
@@ -280,16 +179,12 @@ DEVICE void resident_rnn(const P& p) {
         }
         State next;
         narrow(next, neurons[n].advance(p, phase, totals));
-        if constexpr (S::kBlocks == 1) {
-          states[row * S::kStatePitch + own_unit] = next;
-        } else {
-          mailbox.send(row, first_unit + own_unit, next);
-        }
+        exchange.send(row, first_unit + own_unit, next);
       }
       LANES(kNeurons) neurons[l].fetch(p, phase + 1);
-      if constexpr (S::kBlocks > 1) mailbox.receive(states, rows);
+      exchange.receive(rows);
       __syncthreads();
     }
   }
-  if constexpr (S::kClustered) S::synchronize_splits();
+  exchange.close();
 }

@@ -10,28 +10,6 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-struct Barrier {
-  u32 address;
-
-  DEVICE void initialize(int arrivals) const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
-  }
-  DEVICE void arrive() const {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
-  }
-  DEVICE void arrive_expecting(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
-                 : "memory");
-  }
-  DEVICE void await(int parity) const {
-    asm volatile(
-        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; "
-        "@!done bra again; }" ::"r"(address),
-        "r"(parity)
-        : "memory");
-  }
-};
-
 // Where a copy lands, and the barrier that counts its bytes.
 struct Delivery {
   const TensorMap* map;
