@@ -45,8 +45,8 @@ class Subject:
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
-        """Opt comes first, as in a server that has warmed up at the size it expects."""
-        return (self.opt, *self.between, self.ends[0], self.ends[2])
+        """Opt has tactics of its own. It comes late, so that their first run shows by itself."""
+        return (*self.between, self.opt, self.ends[0], self.ends[2])
 
     @property
     def profile(self) -> Profile:

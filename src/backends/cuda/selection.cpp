@@ -215,22 +215,31 @@ class Selection {
     return *first;
   }
 
+  Tuner& tuner() { return tuner_ ? *tuner_ : tuner_.emplace(toolkit_, reporter_); }
+
+  std::vector<void*> constants_of(const Contest& contest) const {
+    std::vector<void*> constants;
+    for (const BufferId id : buffers_of(*contest.task, contest.prologue)) {
+      constants.push_back(weights_.address(id));
+    }
+    return constants;
+  }
+
   void decide() {
-    std::optional<Tuner> tuner;
     Artifacts choices;
     size_t done = 0;
     for (Contest& contest : contests_) {
       const std::vector<Contender> contenders = contenders_of(contest);
       size_t best = 0;
       if (contenders.size() > 1) {
-        if (!tuner) tuner.emplace(toolkit_, reporter_);
-        std::vector<void*> constants;
-        for (const BufferId id : buffers_of(*contest.task, contest.prologue))
-          constants.push_back(weights_.address(id));
         const Origins& origins = contest.task->origins;
-        best = tuner->fastest(
-            contest.problem, constants, contenders,
+        best = tuner().fastest(
+            contest.problem, constants_of(contest), contenders,
             describe({origins.begin(), origins.begin() + (origins.empty() ? 0 : 1)}));
+      } else if (contenders[0].tactic.loads_lazily && !contest.key.empty() &&
+                 toolkit_.gpu().is_present()) {
+        // Otherwise the first run at these sizes would wait for the library to start.
+        tuner().rehearse(contest.problem, constants_of(contest), contenders[0].tactic);
       }
       contest.winner = contenders[best];
       if (!tunes_) continue;
@@ -248,6 +257,7 @@ class Selection {
   Artifacts& artifacts_;
   Reporter& reporter_;
   Toolkit toolkit_;
+  std::optional<Tuner> tuner_;
   bool tunes_;
   /// All that a timing depends on besides the problem.
   std::string setting_;

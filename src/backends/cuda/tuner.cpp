@@ -55,21 +55,26 @@ Tuner::Bench Tuner::prepare(const Problem& problem, const std::vector<void*>& co
     const Buffer& buffer = problem.buffers[id];
     void* address = bench.memory.emplace_back(allocate_device(bytes_of(buffer))).get();
     bench.frame.addresses[id] = address;
-    // Integers may be indices, and 0 is the one that is always in range.
     check(cudaMemsetAsync(address, 0, bytes_of(buffer), stream_.get()), "clearing a buffer");
-    int64_t count = buffer.elements.value();
-    const bool quantized = problem.task.precision == Precision::Int8 && is_integer(buffer.dtype) &&
-                           byte_size(buffer.dtype) == 1;
-    if (is_float(buffer.dtype) || quantized) {
-      run_utility("fill_randomly", buffer.dtype, {static_cast<void*>(&address), &count, &id});
-    }
   }
   for (const BufferId id : results_of(problem)) {
-    const Buffer& buffer = problem.buffers[id];
-    bench.results.push_back({buffer, bench.frame.addresses[id], allocate_device(bytes_of(buffer))});
+    bench.results.push_back({problem.buffers[id], bench.frame.addresses[id]});
   }
-
   return bench;
+}
+
+void Tuner::fill_randomly(const Problem& problem, const std::vector<void*>& constants,
+                          Bench& bench) {
+  for (size_t id = 0; id < constants.size(); ++id) {
+    const Buffer& buffer = problem.buffers[id];
+    const bool quantized = problem.task.precision == Precision::Int8 && is_integer(buffer.dtype) &&
+                           byte_size(buffer.dtype) == 1;
+    // Other integers may be indices, and 0 is the one that is always in range.
+    if (constants[id] != nullptr || !(is_float(buffer.dtype) || quantized)) continue;
+    int64_t count = buffer.elements.value();
+    run_utility("fill_randomly", buffer.dtype,
+                {static_cast<void*>(&bench.frame.addresses[id]), &count, &id});
+  }
 }
 
 double Tuner::difference(const Bench& bench) {
@@ -132,9 +137,26 @@ std::function<void()> Tuner::run_once(Bench& bench, const Tactic& tactic) {
   return run;
 }
 
+void Tuner::rehearse(const Problem& problem, const std::vector<void*>& constants,
+                     const Tactic& tactic) {
+  try {
+    Bench bench = prepare(problem, constants);
+    const std::function<void()> holds_memory = run_once(bench, tactic);
+    check(cudaStreamSynchronize(stream_.get()), "loading a library's kernel");
+  } catch (const Error& refusal) {
+    // The engine may never run at these sizes. If it does, that run meets the same refusal.
+    check(cudaStreamSynchronize(stream_.get()), "loading a library's kernel");
+    reporter_.detail(text("a library's kernel is not loaded ahead: {}", refusal.what()));
+  }
+}
+
 size_t Tuner::fastest(const Problem& problem, const std::vector<void*>& constants,
                       const std::vector<Contender>& contenders, std::string_view label) {
   Bench bench = prepare(problem, constants);
+  fill_randomly(problem, constants, bench);
+  for (Bench::Result& result : bench.results) {
+    result.expected = allocate_device(bytes_of(result.buffer));
+  }
   std::vector<double> times(contenders.size(), HUGE_VAL);
   const Contender* reference = nullptr;
   for (size_t i = 0; i < contenders.size(); ++i) {

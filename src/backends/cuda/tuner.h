@@ -19,12 +19,17 @@ class Tuner {
   size_t fastest(const Problem& problem, const std::vector<void*>& constants,
                  const std::vector<Contender>& contenders, std::string_view label);
 
+  /// Runs it once on zeros, so that its library has loaded what it needs. Compiles nothing.
+  void rehearse(const Problem& problem, const std::vector<void*>& constants, const Tactic& tactic);
+
  private:
-  /// One problem's buffers, filled with random data.
+  /// One problem's buffers.
   struct Bench;
 
   void run_utility(const char* name, DType dtype, std::vector<void*> arguments);
+  /// The buffers are zeros.
   Bench prepare(const Problem& problem, const std::vector<void*>& constants);
+  void fill_randomly(const Problem& problem, const std::vector<void*>& constants, Bench& bench);
   /// Gives the means to run it again.
   std::function<void()> run_once(Bench& bench, const Tactic& tactic);
   double difference(const Bench& bench);

@@ -192,6 +192,7 @@ Tactic build(Toolkit& toolkit, const Problem& problem, const MatMulTask& task,
                                               problem.task.precision == Precision::Tf32,
                                               std::min(spare, kMostWorkspace))},
                 scratch_bytes};
+  tactic.loads_lazily = true;
   if (direct && prefix.cut == task.epilogue.stores.front().value) return tactic;
   tactic.calls.push_back(compile_loops(toolkit, remainder(task.epilogue, prefix.cut, out), problem,
                                        {.dtype = out.dtype, .elements = product(shape)}, typical));

@@ -162,7 +162,7 @@ std::optional<Tactic> build(Toolkit& toolkit, const Problem& problem, const Cudn
   const size_t workspace_bytes = plan->workspace_bytes();
   const auto call = std::make_shared<CudnnCall>(maker, graph, std::move(*plan), key, name);
   if (known != nullptr) call->stored = *known;
-  return Tactic{{call}, 0, workspace_bytes};
+  return Tactic{.calls = {call}, .workspace_bytes = workspace_bytes, .loads_lazily = true};
 }
 
 }  // namespace

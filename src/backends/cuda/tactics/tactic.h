@@ -75,6 +75,8 @@ struct Tactic {
   Expr scratch_bytes;
   /// What a library needs besides, where that is known before the sizes are.
   size_t workspace_bytes = 0;
+  /// Whether it calls a library that loads its kernels at their first use, which is slow.
+  bool loads_lazily = false;
 };
 
 struct Candidate {
