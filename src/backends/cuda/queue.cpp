@@ -91,13 +91,7 @@ class CudaQueue : public Queue {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, current()), "copying");
   }
 
-  bool reaches(const void* address) override {
-    select();
-    cudaPointerAttributes place{};
-    check(cudaPointerGetAttributes(&place, address), "looking up an address");
-    return place.type == cudaMemoryTypeManaged ||
-           (place.type == cudaMemoryTypeDevice && place.device == ordinal_);
-  }
+  bool reaches(const void* address) override { return is_on_gpu(address, ordinal_); }
 
   void* stream() override {
     select();

@@ -1,5 +1,9 @@
 #include "backends/cuda/runtime.h"
 
+#include <cuda.h>
+
+#include <array>
+
 namespace tenon::cuda {
 
 void check(cudaError_t status, std::string_view doing) {
@@ -13,6 +17,36 @@ void check(cudaError_t status, std::string_view doing) {
 }
 
 std::string version_text(int version) { return text("{}.{}", version / 1000, version % 1000 / 10); }
+
+void* driver_address(const char* name) {
+  constexpr unsigned kSince = 12000;
+  void* address = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &address, kSince, cudaEnableDefault, nullptr),
+        "finding a driver function");
+  TENON_ASSERT(address != nullptr);
+  return address;
+}
+
+/// Each tensor of each run comes here, so the driver is asked directly, and for no more than this.
+bool is_on_gpu(const void* address, int ordinal) {
+  static auto* const query =
+      driver_function<decltype(cuPointerGetAttributes)>("cuPointerGetAttributes");
+  unsigned kind = 0;
+  unsigned is_managed = 0;
+  int owner = -1;
+  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  std::array<void*, 3> values{&kind, &is_managed, &owner};
+  const auto ask = [&] {
+    return query(names.size(), names.data(), values.data(), reinterpret_cast<CUdeviceptr>(address));
+  };
+  if (ask() != CUDA_SUCCESS) {
+    select_gpu(ordinal);  // The thread may have no context yet.
+    // The runtime's codes have the driver's numbers.
+    check(static_cast<cudaError_t>(ask()), "looking up an address");
+  }
+  return is_managed != 0 || (kind == CU_MEMORYTYPE_DEVICE && owner == ordinal);
+}
 
 void select_gpu(int ordinal) { check(cudaSetDevice(ordinal), "selecting the GPU"); }
 

@@ -29,6 +29,16 @@ using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 using CapturedGraph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
+/// Found through the runtime, so that this library loads where there is no driver.
+void* driver_address(const char* name);
+template <class Function>
+Function* driver_function(const char* name) {
+  return reinterpret_cast<Function*>(driver_address(name));
+}
+
+/// Whether it is managed memory, or that GPU's own.
+bool is_on_gpu(const void* address, int ordinal);
+
 /// Makes `ordinal` this thread's GPU.
 void select_gpu(int ordinal);
 Stream make_stream();

@@ -6,17 +6,6 @@
 namespace tenon::cuda {
 namespace {
 
-/// Found through the runtime, so that this library loads where there is no driver.
-template <class Function>
-Function* driver_function(const char* name) {
-  constexpr unsigned kSince = 12000;
-  void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, kSince, cudaEnableDefault, nullptr),
-        "finding a driver function");
-  TENON_ASSERT(address != nullptr);
-  return reinterpret_cast<Function*>(address);
-}
-
 template <class T>
 std::vector<T> as(const Ints& values, int64_t scale = 1) {
   std::vector<T> converted;
