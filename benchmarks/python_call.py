@@ -17,6 +17,7 @@ from tenon.surgeon import Graph
 
 ROOT = Path(__file__).resolve().parents[1]
 CALLS, ELEMENTS = 1000, 16
+PORTS = (1, 2, 4, 16)
 
 
 def engine_for(ports: int, device: str) -> tenon.Engine:
@@ -48,8 +49,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.library == "numpy" and arguments.device != "cpu":
         parser.error("on a GPU, C runs on the device's memory: give --library torch or cupy")
-    print("| Inputs, and outputs | C, µs | Python, µs | More |\n|---|---|---|---|")
-    for ports in (1, 4, 16):
+    print("| Inputs, and outputs | C, µs | Python, µs more | With out= |\n|---|---|---|---|")
+    for ports in PORTS:
         engine = engine_for(ports, arguments.device)
         inputs = {port.name: ones(arguments.library, arguments.device) for port in engine.inputs}
         with tempfile.NamedTemporaryFile(suffix=".tenon") as file:
@@ -62,8 +63,12 @@ def main() -> None:
                 str(arguments.rounds),
             ]
             in_c = float(subprocess.check_output(command))
-        in_python = microseconds(functools.partial(engine.run, inputs), arguments.rounds)
-        print(f"| {ports} | {in_c:.1f} | {in_python:.1f} | {in_python - in_c:.1f} |")
+        run = functools.partial(engine.run, inputs)
+        made, given = (
+            microseconds(call, arguments.rounds) - in_c
+            for call in (run, functools.partial(run, out=run()))
+        )
+        print(f"| {ports} | {in_c:.1f} | {made:.1f} | {given:.1f} |")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-import numpy as np
-
 from . import _native
+from ._direct import Direct
 from ._errors import refusal
 from ._exchange import Exchange
 from ._libraries import library_of
 from ._session import FilePath, Plugin
-from ._types import DTYPES, DType, is_extended
+from ._types import DTYPES, DType
 
 
 @dataclass(frozen=True)
@@ -141,54 +140,21 @@ class _Runner:
     """It does not refer to its engine, whose memory is thus freed with its last reference."""
 
     def __init__(self, engine: Engine) -> None:
-        self._inputs = [(port.name, port.dtype) for port in engine.inputs]
-        self._outputs = [port.name for port in engine.outputs]
-        self._output_types = [port.dtype for port in engine.outputs]
-        self.handle = _native.Context(engine._handle, self._output_types)
-        self._gpu = int(ordinal) if (ordinal := engine.device.partition(":")[2]) else None
-        self._is_plain = not any(is_extended(p.dtype) for p in engine.inputs + engine.outputs)
+        outputs = [(port.name, port.dtype) for port in engine.outputs]
+        self.handle = _native.Context(engine._handle, outputs)
+        # By the type of the first input.
+        self._directs: dict[type, Direct] = {}
 
     def run(
         self, engine: Engine, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, waits: bool
     ) -> dict[str, Any]:
-        results = None
-        # The common cases, in which there is nothing to convert or to explain.
-        if not out and self._is_plain and type(inputs) is dict and len(inputs) == len(self._inputs):
-            results = self._run_arrays(inputs) or self._run_tensors(inputs, waits)
-        if results is None:
-            results = Exchange(engine, inputs, out or {}).run(self.handle, waits)
-        return dict(zip(self._outputs, results))  # noqa: B905 (the keyword costs time)
-
-    def _run_arrays(self, inputs: dict[str, Any]) -> list[Any] | None:
-        """If all are NumPy's, and will do as they are."""
-        arrays = []
-        for name, dtype in self._inputs:
-            array = inputs.get(name)
-            if (
-                type(array) is not np.ndarray
-                or array.dtype != dtype
-                or not array.flags.c_contiguous
-            ):
-                return None
-            arrays.append(array)
-        return self.handle.run(arrays, None, None, True)
-
-    def _run_tensors(self, inputs: dict[str, Any], waits: bool) -> list[Any] | None:
-        """If all are one library's, on the engine's device, and will do as they are."""
-        library, gpu = library_of(next(iter(inputs.values()), None)), self._gpu
-        if library is None:
-            return None
-        capsules = [library.as_it_is(inputs.get(name), dtype, gpu) for name, dtype in self._inputs]
-        if None in capsules:
-            return None
-        results: list[Any] = [None] * len(self._outputs)
-
-        def place(index: int, shape: Sequence[int]) -> Any:
-            results[index] = library.empty(shape, self._output_types[index], gpu)
-            return library.export(results[index], None)
-
-        self.handle.run(capsules, place, None if gpu is None else library.stream(gpu), waits)
-        return results
+        if type(inputs) is dict:
+            first = next(iter(inputs.values()), None)
+            if (direct := self._directs.get(type(first))) is None:
+                direct = self._directs[type(first)] = Direct(engine, library_of(first))
+            if (results := direct.run(self.handle, inputs, out, waits)) is not None:
+                return results
+        return Exchange(engine, inputs, out or {}).run(self.handle, waits)
 
 
 class Context:

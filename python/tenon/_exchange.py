@@ -1,14 +1,14 @@
 """Checks the tensors of a run, and hands them to the extension."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _native
 from ._errors import refusal
-from ._libraries import ANY_LIBRARY, Library, library_of
+from ._libraries import ANY_LIBRARY, Library, Place, Shape, library_of
 from ._types import as_bits, name_of
 
 if TYPE_CHECKING:
@@ -23,13 +23,26 @@ def _check_type(role: str, port: "Port", given: str) -> None:
         )
 
 
+def place_in(name: str, tensor: Any, memory: Any) -> Place:
+    """For an output whose tensor the caller gives."""
+
+    def place(shape: Shape) -> tuple[Any, Any]:
+        if tensor.shape != shape:
+            raise refusal(
+                f'output "{name}" has shape {list(shape)}, but its tensor has {list(tensor.shape)}',
+                "give one of that shape, or leave it out",
+            )
+        return tensor, memory
+
+    return place
+
+
 class Exchange:
     """One run. The first library with a tensor on the GPU, or else the first at all, leads: the run
     is on its stream, and it makes the outputs."""
 
     def __init__(self, engine: "Engine", inputs: Mapping[str, Any], out: Mapping[str, Any]) -> None:
         self._engine, self._inputs, self._out = engine, inputs, out
-        self._made: dict[int, Any] = {}
         self._check_names()
         self._places: set[tuple[Library, int | None]] = set()
         self._leader: Library | None = None
@@ -40,22 +53,19 @@ class Exchange:
                 if library := library_of(tensor):
                     self._admit(f'{role} "{name}"', library, library.gpu_of(tensor))
 
-    def run(self, context: _native.Context, waits: bool) -> list[Any]:
+    def run(self, context: _native.Context, waits: bool) -> dict[str, Any]:
         leader, gpu = self._leader, self._gpu
         with leader.on_gpu(gpu) if leader and gpu is not None else contextlib.nullcontext():
             if leader and gpu is not None:
-                self._stream = leader.stream(gpu) or 0
+                self._stream = leader.stream_getter(gpu)()
             inputs = [self._input(port) for port in self._engine.inputs]
-            for port in self._engine.outputs:
-                if port.name in self._out:
-                    self._check_output(port, self._out[port.name])
+            places = [self._place(port) for port in self._engine.outputs]
             # Only the stream's own library knows to leave memory alone until the stream is done.
             is_ordered = self._places == {(leader, gpu)} and leader is not ANY_LIBRARY
             waits = (
                 waits or not is_ordered or any(library_of(t) is None for t in self._out.values())
             )
-            results = context.run(inputs, self._place, self._stream, waits)
-        return [self._made[index] if it is None else it for index, it in enumerate(results)]
+            return context.run(inputs, places, self._stream, waits)
 
     def _check_names(self) -> None:
         if not isinstance(self._inputs, Mapping):
@@ -114,17 +124,9 @@ class Exchange:
                 "give a contiguous, writable tensor of NumPy, PyTorch or CuPy",
             )
 
-    def _place(self, index: int, shape: Sequence[int]) -> Any:
-        port = self._engine.outputs[index]
-        tensor = self._out.get(port.name)
-        if tensor is None and self._leader:
-            tensor = self._leader.empty(shape, port.dtype, self._gpu)
-        if tensor is None:
-            return None
-        if list(tensor.shape) != shape:
-            raise refusal(
-                f'output "{port.name}" has shape {shape}, but its tensor has {list(tensor.shape)}',
-                "give one of that shape, or leave it out",
-            )
-        self._made[index] = tensor
-        return self._export(library_of(tensor), tensor)
+    def _place(self, port: "Port") -> Place | None:
+        if port.name not in self._out:
+            return self._leader.maker(port.dtype, self._gpu) if self._leader else None
+        tensor = self._out[port.name]
+        self._check_output(port, tensor)
+        return place_in(port.name, tensor, self._export(library_of(tensor), tensor))

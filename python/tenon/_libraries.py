@@ -5,14 +5,23 @@ None of them is imported here: whoever has one of its tensors has done that.
 
 import contextlib
 import functools
+import itertools
+import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
+from ._errors import refusal
 from ._types import DTYPES, Array, DType, name_of
+
+Shape = tuple[int, ...]
+# Gives a tensor's memory as the extension takes it, or None if the tensor will not do as it is.
+Finder = Callable[[Any], Any]
+# Gives the tensor for an output of that shape, and its memory.
+Place = Callable[[Shape], tuple[Any, Any]]
 
 # DLPack's numbers for CUDA's device memory and its managed memory.
 _ON_GPU = {2, 13}
@@ -48,30 +57,44 @@ class Library:
             np.from_dlpack(tensor) if self.gpu_of(tensor) is None else tensor, order="C"
         )
 
-    def stream(self, gpu: int) -> int | None:
-        """The current one, if the library has such a thing."""
-        return None
+    def stream_getter(self, gpu: int) -> Callable[[], int]:
+        """It tells the current stream there."""
+        return lambda: 0
 
     def on_gpu(self, gpu: int) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
 
-    def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
+    def gpu_getter(self) -> Callable[[], int | None]:
+        """It tells the current GPU."""
+        return lambda: None
+
+    def maker(self, dtype: DType, gpu: int | None) -> Place | None:
+        """For new tensors. A GPU must be the current one when they are made."""
         return None
 
-    def as_it_is(self, tensor: Any, dtype: DType, gpu: int | None) -> Any:
-        """A capsule for the library's own stream, if the tensor is a dense one of the library's, of
-        that type and on that device, and that is the current one. Otherwise None."""
-        return None
+    def finder(self, dtype: DType, gpu: int | None) -> Finder:
+        """It takes dense tensors of the library's own, of that type and on that device."""
+        return lambda tensor: None
 
 
-@functools.cache
-def _torch_type(dtype: DType) -> Any:
-    return getattr(sys.modules["torch"], dtype.name)
+@functools.lru_cache(1024)
+def _dense_strides(shape: Shape) -> Shape:
+    products = itertools.accumulate((max(size, 1) for size in shape[::-1]), operator.mul, initial=1)
+    return tuple(products)[-2::-1]
 
 
 @functools.cache
 def _torch_device(gpu: int | None) -> Any:
     return sys.modules["torch"].device("cpu" if gpu is None else f"cuda:{gpu}")
+
+
+def _shortcut(name: str) -> Callable[..., Any] | None:
+    """A function that PyTorch's own compiler calls, at a small part of a public one's cost."""
+    try:
+        function: Callable[..., Any] = operator.attrgetter(name)(sys.modules["torch"]._C)
+    except AttributeError:
+        return None
+    return function
 
 
 class Torch(Library):
@@ -95,31 +118,54 @@ class Torch(Library):
         bits: Array = flat.view(sys.modules["torch"].uint8).numpy()
         return bits.view(dtypes.get(name := self.type_name(tensor), name)).reshape(tensor.shape)
 
-    def stream(self, gpu: int) -> int:
+    def stream_getter(self, gpu: int) -> Callable[[], int]:
         torch = sys.modules["torch"]
-        # What PyTorch's own compiler calls, at a small part of the cost.
-        if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
-            return int(raw(gpu))
-        return int(torch.cuda.current_stream(gpu).cuda_stream)
+        if raw := _shortcut("_cuda_getCurrentRawStream"):
+            return functools.partial(raw, gpu)
+        return lambda: torch.cuda.current_stream(gpu).cuda_stream
 
     def on_gpu(self, gpu: int) -> AbstractContextManager[object]:
         guard: AbstractContextManager[object] = sys.modules["torch"].cuda.device(gpu)
         return guard
 
-    def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
-        make = sys.modules["torch"].empty
-        return make(shape, dtype=_torch_type(dtype), device=_torch_device(gpu))
+    def gpu_getter(self) -> Callable[[], int]:
+        return _shortcut("_cuda_getDevice") or sys.modules["torch"].cuda.current_device
 
-    def as_it_is(self, tensor: Any, dtype: DType, gpu: int | None) -> Any:
+    def maker(self, dtype: DType, gpu: int | None) -> Place:
         torch = sys.modules["torch"]
-        suits = (
-            type(tensor) is torch.Tensor
-            and tensor.dtype is _torch_type(dtype)
-            and tensor.device == _torch_device(gpu)
-            and (gpu is None or gpu == torch.cuda.current_device())
-            and self.is_dense(tensor)
-        )
-        return torch.to_dlpack(tensor) if suits else None
+        own_type = getattr(torch, dtype.name, None)
+
+        def public(shape: Shape, strides: Shape, own_type: Any) -> Any:
+            return torch.empty(shape, dtype=own_type, device=_torch_device(gpu))
+
+        empty = _shortcut(f"_dynamo.guards._empty_strided_{_torch_device(gpu).type}") or public
+
+        def make(shape: Shape) -> tuple[Any, Any]:
+            if own_type is None:
+                raise refusal(
+                    f"an output has type {dtype}, which this PyTorch lacks",
+                    "give the inputs as NumPy arrays, or give that output's array in `out`",
+                )
+            tensor = empty(shape, _dense_strides(shape), own_type)
+            return tensor, tensor.data_ptr()
+
+        return make
+
+    def finder(self, dtype: DType, gpu: int | None) -> Finder:
+        torch = sys.modules["torch"]
+        kind, own_type, device = torch.Tensor, getattr(torch, dtype.name, None), _torch_device(gpu)
+
+        def find(tensor: Any) -> Any:
+            suits = (
+                type(tensor) is kind
+                and tensor.dtype is own_type
+                and tensor.device == device
+                and tensor.is_contiguous()
+                and not tensor.is_neg()
+            )
+            return (tensor.data_ptr(), tensor.shape, tensor.nbytes) if suits else None
+
+        return find
 
 
 class CuPy(Library):
@@ -138,25 +184,40 @@ class CuPy(Library):
     def to_numpy(self, tensor: Any) -> Array:
         return np.asarray(tensor.get())
 
-    def stream(self, gpu: int) -> int:
-        return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+    def stream_getter(self, gpu: int) -> Callable[[], int]:
+        current = sys.modules["cupy"].cuda.get_current_stream
+        return lambda: current().ptr
 
     def on_gpu(self, gpu: int) -> AbstractContextManager[object]:
         guard: AbstractContextManager[object] = sys.modules["cupy"].cuda.Device(gpu)
         return guard
 
-    def empty(self, shape: Sequence[int], dtype: DType, gpu: int | None) -> Any:
-        return sys.modules["cupy"].empty(shape, dtype)
+    def gpu_getter(self) -> Callable[[], int]:
+        getter: Callable[[], int] = sys.modules["cupy"].cuda.get_device_id
+        return getter
 
-    def as_it_is(self, tensor: Any, dtype: DType, gpu: int | None) -> Any:
-        cupy = sys.modules["cupy"]
-        suits = (
-            type(tensor) is cupy.ndarray
-            and tensor.dtype == dtype
-            and tensor.device.id == gpu == cupy.cuda.get_device_id()
-            and self.is_dense(tensor)
-        )
-        return tensor.__dlpack__(stream=_NO_STREAM) if suits else None
+    def maker(self, dtype: DType, gpu: int | None) -> Place:
+        kind = sys.modules["cupy"].ndarray
+
+        def make(shape: Shape) -> tuple[Any, Any]:
+            tensor = kind(shape, dtype)
+            return tensor, tensor.data.ptr
+
+        return make
+
+    def finder(self, dtype: DType, gpu: int | None) -> Finder:
+        kind = sys.modules["cupy"].ndarray
+
+        def find(tensor: Any) -> Any:
+            suits = (
+                type(tensor) is kind
+                and tensor.dtype == dtype
+                and tensor.data.device_id == gpu
+                and tensor.flags.c_contiguous
+            )
+            return (tensor.data.ptr, tensor.shape, tensor.nbytes) if suits else None
+
+        return find
 
 
 _KNOWN = (("torch", "Tensor", Torch()), ("cupy", "ndarray", CuPy()))

@@ -51,6 +51,43 @@ def test_torch_tensors_that_need_converting_are_told_from_those_that_do_not(torc
         engine.run({"z": x})
 
 
+@pytest.mark.parametrize("has_shortcut", [True, False])
+@pytest.mark.parametrize("shape", [(), (2, 3, 4), (3, 1, 2), (2, 0, 3)])
+def test_torch_outputs_are_as_its_own(torch, device, monkeypatch, shape, has_shortcut):
+    if not has_shortcut:
+        monkeypatch.delattr(torch._C._dynamo.guards, f"_empty_strided_{device}")
+    kind = f"float[{', '.join('abc'[: len(shape)])}]" if shape else "float"
+    engine = tenon.build(parse(DOUBLE.replace("float[n]", kind)), device=device)
+    x = torch.randn(shape, device=device)
+    y, want = engine.run({"x": x})["y"], 2 * x
+    assert (y.device, y.dtype, y.stride()) == (x.device, x.dtype, torch.empty(shape).stride())
+    assert torch.equal(y, want)
+    assert not y.is_inference()
+    assert y.resize_(100).numel() == 100
+
+
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_outputs_go_to_the_tensors_of_torch_or_cupy_that_are_given(name, device):
+    library = pytest.importorskip(name)
+    if (name, device) == ("cupy", "cpu"):
+        pytest.skip("CuPy has no tensors on the host")
+    where = {"device": device} if name == "torch" else {}
+    engine = tenon.build(parse(DOUBLE), device=device)
+    x, room = (library.arange(size, dtype=library.float32, **where) for size in (3, 6))
+    y = room[1:4]
+    assert engine.run({"x": x}, out={"y": y})["y"] is y
+    assert room.tolist() == [0, 0, 2, 4, 4, 5]
+    for out, message in [
+        ({"y": room}, r"has shape \[3\], but its tensor has \[6\]"),
+        ({"y": room[::2]}, "cannot be written"),
+        ({"y": library.arange(3, **where)}, "has type int64"),
+        ({"z": y}, '"z"'),
+    ]:
+        with pytest.raises(tenon.InputError, match=message):
+            engine.run({"x": x}, out=out)
+    assert room.tolist() == [0, 0, 2, 4, 4, 5]
+
+
 def test_torch_bfloat16_and_sizes_from_data(torch, device):
     x = torch.tensor([0, 1.5, 0, -3], device=device)
     half = tenon.build(parse(DOUBLE.replace("float", "bfloat16")), device=device)
