@@ -148,13 +148,13 @@ class _Runner:
     def run(
         self, engine: Engine, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, waits: bool
     ) -> dict[str, Any]:
-        if type(inputs) is dict:
+        if type(inputs) is dict and (out is None or type(out) is dict):
             first = next(iter(inputs.values()), None)
             if (direct := self._directs.get(type(first))) is None:
                 direct = self._directs[type(first)] = Direct(engine, library_of(first))
             if (results := direct.run(self.handle, inputs, out, waits)) is not None:
                 return results
-        return Exchange(engine, inputs, out or {}).run(self.handle, waits)
+        return Exchange(engine, inputs, {} if out is None else out).run(self.handle, waits)
 
 
 class Context:

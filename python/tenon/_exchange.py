@@ -51,7 +51,7 @@ class Exchange:
         for role, tensors in (("input", inputs), ("output", out)):
             for name, tensor in tensors.items():
                 if library := library_of(tensor):
-                    self._admit(f'{role} "{name}"', library, library.gpu_of(tensor))
+                    self._admit(f'{role} "{name}"', library, tensor)
 
     def run(self, context: _native.Context, waits: bool) -> dict[str, Any]:
         leader, gpu = self._leader, self._gpu
@@ -71,6 +71,9 @@ class Exchange:
         if not isinstance(self._inputs, Mapping):
             names = ", ".join(f'"{port.name}": ...' for port in self._engine.inputs)
             raise TypeError(f"the inputs are a {type(self._inputs).__name__}\n  give {{{names}}}")
+        if not isinstance(self._out, Mapping):
+            example = f'{{"{self._engine.outputs[0].name}": ...}}'
+            raise TypeError(f"`out` is a {type(self._out).__name__}\n  give it as {example}")
         for name in self._out:
             self._engine._handle.require_output(str(name))
         if self._inputs.keys() == self._engine._input_names:
@@ -81,7 +84,13 @@ class Exchange:
             if port.name not in self._inputs:
                 raise refusal(f'input "{port.name}" is missing', f"give it a tensor of type {port}")
 
-    def _admit(self, owner: str, library: Library, gpu: int | None) -> None:
+    def _admit(self, owner: str, library: Library, tensor: Any) -> None:
+        if not library.has_memory(tensor):
+            raise refusal(
+                f"{owner} is sparse or nested, or has no memory of its own",
+                "give an ordinary tensor, outside any transform such as torch.vmap",
+            )
+        gpu = library.gpu_of(tensor)
         if gpu is not None and f"cuda:{gpu}" != self._engine.device:
             raise refusal(
                 f"{owner} is on cuda:{gpu}, but the engine is on {self._engine.device}",

@@ -39,6 +39,10 @@ class Library:
     def type_name(self, tensor: Any) -> str:
         return str(tensor.dtype).rpartition(".")[2]
 
+    def has_memory(self, tensor: Any) -> bool:
+        """Whether its elements lie somewhere, at regular strides."""
+        return True
+
     def is_dense(self, tensor: Any) -> bool:
         """A library that cannot tell leaves it to the extension, which refuses what is not."""
         return True
@@ -101,6 +105,14 @@ class Torch(Library):
     def gpu_of(self, tensor: Any) -> int | None:
         return int(tensor.get_device()) if tensor.is_cuda else None
 
+    def has_memory(self, tensor: Any) -> bool:
+        if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested or tensor.is_meta:
+            return False
+        try:
+            return tensor.numel() == 0 or bool(tensor.untyped_storage().data_ptr())
+        except RuntimeError:
+            return False
+
     def is_dense(self, tensor: Any) -> bool:
         return bool(tensor.is_contiguous()) and not tensor.is_neg()
 
@@ -156,14 +168,19 @@ class Torch(Library):
         kind, own_type, device = torch.Tensor, getattr(torch, dtype.name, None), _torch_device(gpu)
 
         def find(tensor: Any) -> Any:
-            suits = (
-                type(tensor) is kind
-                and tensor.dtype is own_type
-                and tensor.device == device
-                and tensor.is_contiguous()
-                and not tensor.is_neg()
-            )
-            return (tensor.data_ptr(), tensor.shape, tensor.nbytes) if suits else None
+            try:
+                suits = (
+                    type(tensor) is kind
+                    and tensor.dtype is own_type
+                    and tensor.device == device
+                    and tensor.is_contiguous()
+                    and not tensor.is_neg()
+                    and (address := tensor.data_ptr())
+                    and (not tensor.storage_offset() or self.has_memory(tensor))
+                )
+                return (address, tensor.shape, tensor.nbytes) if suits else None
+            except RuntimeError:  # It is sparse, nested or the like.
+                return None
 
         return find
 

@@ -102,6 +102,13 @@ def test_an_output_whose_size_depends_on_data(device):
         np.testing.assert_array_equal(at, np.array(np.nonzero(x)), strict=True)
 
 
+def test_refuses_an_out_that_has_no_names(engine):
+    y = np.zeros((2, 3), np.float32)
+    for out in (y, [y]):
+        with pytest.raises(TypeError, match=r'`out` is a .*\n.*\{"'):
+            engine.run(dense_inputs(2), out=out)
+
+
 def test_writes_to_given_arrays(engine):
     inputs, y = dense_inputs(2), np.zeros((2, 3), np.float32)
     outputs = engine.run(inputs, out={"y": y})

@@ -88,6 +88,22 @@ def test_outputs_go_to_the_tensors_of_torch_or_cupy_that_are_given(name, device)
     assert room.tolist() == [0, 0, 2, 4, 4, 5]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_torch_tensors_with_no_plain_memory_are_refused(torch, device):
+    engine, x = tenon.build(parse(DOUBLE), device=device), torch.ones(4, device=device)
+    freed = x.clone()
+    tail = freed[1:]
+    freed.untyped_storage().resize_(0)
+    for given in (freed, tail, x.to_sparse(), x.to("meta"), torch.nested.nested_tensor([x])):
+        with pytest.raises(tenon.InputError, match='input "x" is sparse or nested, or has no mem'):
+            engine.run({"x": given})
+    with pytest.raises(tenon.InputError, match='output "y" is sparse'):
+        engine.run({"x": x[1:]}, out={"y": tail})
+    for transform in (torch.func.functionalize, torch.vmap):
+        with pytest.raises(tenon.InputError, match='input "x" is sparse'):
+            transform(lambda it: engine.run({"x": it.flatten()[1:]})["y"])(x.reshape(2, 2))
+
+
 def test_torch_bfloat16_and_sizes_from_data(torch, device):
     x = torch.tensor([0, 1.5, 0, -3], device=device)
     half = tenon.build(parse(DOUBLE.replace("float", "bfloat16")), device=device)
