@@ -1,5 +1,6 @@
 #include "backends/cpu/kernel/translate.h"
 
+#include "backends/cpu/halves.h"
 #include "backends/cpu/kernel/indexer.h"
 #include "backends/cpu/loops/catalog.h"
 #include "backends/cpu/loops/integer_loops.h"
@@ -216,6 +217,8 @@ class Translator {
 
 }  // namespace
 
-Bytecode translate(const Kernel& kernel) { return Translator(kernel).translate(); }
+Bytecode translate(const Kernel& kernel) {
+  return Translator(with_late_rounding(kernel)).translate();
+}
 
 }  // namespace tenon::cpu
