@@ -91,6 +91,14 @@ TEST(CpuFunctions, MultiplyAndAddRoundTwice) {
   EXPECT_TRUE(model.agrees_at({}, {0, 0}));
 }
 
+TEST(CpuFunctions, HalfTypesAreRoundedAfterEachInstruction) {
+  if (!on_cpu()) GTEST_SKIP() << "a promise of the CPU backend alone";
+  for (const DType type : {DType::F16, DType::BF16}) {
+    const Model model(pair_graph(type, "sub(add(mul(a, b), 100), 100)"));
+    EXPECT_TRUE(model.agrees_at({{"n", 500}}, {0, 0}));
+  }
+}
+
 TEST(CpuFunctions, VectorFormsAreAccurateOverAllFloats) {
   if (!on_cpu()) GTEST_SKIP() << "a promise of the CPU backend alone";
   constexpr int64_t kCount = 1 << 17;

@@ -1,6 +1,5 @@
 // Loop nests of every kind, at sizes that give one tile, whole tiles and partial ones.
 #include <algorithm>
-#include <cmath>
 
 #include "backends/model.h"
 #include "base/error.h"
@@ -183,41 +182,6 @@ TEST(Halves, AreRoundedWhereTheExtraBitsWouldShow) {
       output "largest" = equal(s, *reduce(s, reduction=max, axes=[1])))"));
   EXPECT_TRUE(agrees(R"(n = cast(add(iota(length=200), 1), to=f16); x = input f16[200]
       output "one" = floor(div(n, n)); output "three" = cast(div(mul(n, 3), n), to=i32))"));
-}
-
-TEST(Halves, AreRoundedBeforeACastOrAFloor) {
-  if (!on_cpu()) GTEST_SKIP() << "a promise of the CPU backend alone";
-  const Model model(R"(a = input f16[1]; b = input f16[1]; s = add(a, b)
-      output "wide" = cast(s, to=f32); output "byte" = cast(s, to=u8); output "floor" = floor(s))");
-  // The float16 nearest to 127.99 is 128.
-  for (const Tensor& got : model.run({Tensor::from_doubles(DType::F16, {1}, {127}),
-                                      Tensor::from_doubles(DType::F16, {1}, {0.99})})) {
-    EXPECT_EQ(got.to_doubles(), std::vector{128.0});
-  }
-}
-
-TEST(Halves, AreNotRoundedBetweenAScaleAndAShift) {
-  for (const auto& [type, bits] : {std::pair{DType::F16, 10}, std::pair{DType::BF16, 7}}) {
-    // (1 + e)^2 - (1 + 2e) is e^2, all of which a rounded square would lose.
-    const double e = std::ldexp(4, -bits);
-    const Model model(text(R"(x = input {0}[1]; scale = input {0}[1]; shift = input {0}[1]
-        output "y" = add(mul(x, scale), shift))",
-                           type));
-    const Tensor x = Tensor::from_doubles(type, {1}, {1 + e});
-    const Tensor shift = Tensor::from_doubles(type, {1}, {-1 - 2 * e});
-    EXPECT_EQ(model.run({x, x, shift})[0].to_doubles(), std::vector{e * e});
-  }
-}
-
-TEST(Halves, AreNotRoundedBetweenAProductAndItsEpilogue) {
-  if (!on_cpu()) GTEST_SKIP() << "a GPU's library may store the product first";
-  const Model model(R"(x = input f16[1, 2]; w = input f16[2, 1]; residual = input f16[1, 1]
-      output "y" = add(matmul(x, w), residual))");
-  // Float16 has no 2049.
-  const std::vector<Tensor> got = model.run({Tensor::from_doubles(DType::F16, {1, 2}, {2048, 1}),
-                                             Tensor::from_doubles(DType::F16, {2, 1}, {1, 1}),
-                                             Tensor::from_doubles(DType::F16, {1, 1}, {-2048})});
-  EXPECT_EQ(got[0].to_doubles(), std::vector{1.0});
 }
 
 TEST(Reduce, SoftmaxOfAScaledRowThatIsMaskedThroughout) {

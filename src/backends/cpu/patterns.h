@@ -7,7 +7,8 @@
 
 namespace tenon::cpu {
 
-/// Looks at the float32 instructions of a Kernel, by their positions. Other types never match.
+/// Looks at the float32 instructions of a Kernel, by their positions. Other types never match:
+/// half types are rounded after each instruction.
 class Patterns {
  public:
   explicit Patterns(const Kernel& kernel) : body_(kernel.body) {}

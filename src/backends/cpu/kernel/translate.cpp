@@ -1,6 +1,5 @@
 #include "backends/cpu/kernel/translate.h"
 
-#include "backends/cpu/halves.h"
 #include "backends/cpu/kernel/indexer.h"
 #include "backends/cpu/loops/catalog.h"
 #include "backends/cpu/loops/integer_loops.h"
@@ -217,8 +216,6 @@ class Translator {
 
 }  // namespace
 
-Bytecode translate(const Kernel& kernel) {
-  return Translator(with_late_rounding(kernel)).translate();
-}
+Bytecode translate(const Kernel& kernel) { return Translator(kernel).translate(); }
 
 }  // namespace tenon::cpu

@@ -1,6 +1,5 @@
 #include "backends/cpu/library/anchor.h"
 
-#include "backends/cpu/halves.h"
 #include "backends/cpu/kernel/kernel_task.h"
 #include "backends/cpu/library/arguments.h"
 #include "backends/cpu/library/bytes.h"
@@ -20,7 +19,7 @@ class Anchor : public CompiledTask {
   Anchor(std::unique_ptr<const Contraction> contraction, const Kernel& epilogue,
          const Program& program, const Preparation& typical)
       : contraction_(std::move(contraction)),
-        epilogue_(with_float_sums(with_late_rounding(epilogue))),
+        epilogue_(with_float_sums(epilogue)),
         layout_(contraction_->result_layout()),
         shape_(result_shape(epilogue)),
         packed_(PackedWeights::of(program, contraction_->weights())) {
