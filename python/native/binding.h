@@ -57,6 +57,10 @@ class Owned {
 using Engine = Owned<TenonEngine, tenon_engine_destroy>;
 using Network = Owned<TenonNetwork, tenon_network_destroy>;
 
+TenonEngineInfo info_of(const Engine& engine);
+using Describe = TenonStatus (*)(const TenonEngine*, size_t, TenonPortInfo*);
+std::vector<TenonPortInfo> ports_of(const Engine& engine, Describe describe, size_t count);
+
 /// A runtime, and a builder on it.
 struct Session {
   Owned<TenonRuntime, tenon_runtime_destroy> runtime;
@@ -86,6 +90,7 @@ nb::tuple copy_of(TenonType type, const Ints& shape, const void* data);
 
 void bind_session(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_context(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_surgeon(nb::module_& module);
 

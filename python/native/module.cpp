@@ -63,6 +63,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's own names.
   nb::set_leak_warnings(false);
   module.attr("version") = tenon_version();
   bind_engine(module);
+  bind_context(module);
   bind_session(module);
   bind_operators(module);
   bind_surgeon(module);
