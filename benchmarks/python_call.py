@@ -49,7 +49,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.library == "numpy" and arguments.device != "cpu":
         parser.error("on a GPU, C runs on the device's memory: give --library torch or cupy")
-    print("| Inputs, and outputs | C, µs | Python, µs more | With out= |\n|---|---|---|---|")
+    print("| Inputs, and outputs | C, µs | Bound, µs more | run(out=) | run |")
+    print("|---" * 5 + "|")
     for ports in PORTS:
         engine = engine_for(ports, arguments.device)
         inputs = {port.name: ones(arguments.library, arguments.device) for port in engine.inputs}
@@ -64,11 +65,10 @@ def main() -> None:
             ]
             in_c = float(subprocess.check_output(command))
         run = functools.partial(engine.run, inputs)
-        made, given = (
-            microseconds(call, arguments.rounds) - in_c
-            for call in (run, functools.partial(run, out=run()))
-        )
-        print(f"| {ports} | {in_c:.1f} | {made:.1f} | {given:.1f} |")
+        out = run()
+        calls = engine.bind(inputs, out=out).run, functools.partial(run, out=out), run
+        more = (f"{microseconds(call, arguments.rounds) - in_c:.1f}" for call in calls)
+        print(f"| {ports} | {in_c:.1f} | {' | '.join(more)} |")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NB_STATIC NB_DOMAIN tenon NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE ${library})
 target_compile_options(_native PRIVATE -O1)
+set_source_files_properties(native/context.cpp PROPERTIES COMPILE_OPTIONS -O2)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # Links, so that an edit needs no build.

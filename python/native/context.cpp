@@ -35,10 +35,82 @@ struct Block {
   }
 };
 
+/// The tensors of a run, or of many, whose memory it keeps.
+class Tensors {
+ public:
+  struct Memory {
+    const void* data;
+    size_t bytes;
+    std::span<const int64_t> shape;
+  };
+
+  /// Where an output goes: to a given tensor, to one from `make`, or else to a new NumPy array.
+  struct Place {
+    nb::object tensor;
+    const void* data = nullptr;
+    Ints shape;
+    nb::object make;
+  };
+
+  explicit Tensors(const nb::list& given) : places(given.size()) {
+    for (size_t i = 0; i < places.size(); ++i) {
+      const nb::object place = given[i];
+      if (nb::isinstance<nb::tuple>(place)) {
+        const auto [tensor, held] = nb::cast<std::pair<nb::object, nb::object>>(place);
+        const Memory memory = hold(held);
+        places[i] = {tensor, memory.data, Ints(memory.shape.begin(), memory.shape.end())};
+      } else if (!place.is_none()) {
+        places[i].make = place;
+      }
+    }
+  }
+
+  /// The shape is valid only until the next call. A DLPack capsule takes several times as long to
+  /// make and to read as the other two forms.
+  Memory hold(nb::handle tensor) {
+    if (nb::isinstance<nb::tuple>(tensor)) {
+      const auto span = nb::borrow<nb::tuple>(tensor);
+      if (span.size() != 3) throw nb::value_error("not an address, a shape and a size");
+      shape_.clear();
+      for (const nb::handle size : nb::cast<nb::tuple>(span[1])) {
+        shape_.push_back(nb::cast<int64_t>(size));
+      }
+      return {pointer_at(nb::cast<uintptr_t>(span[0])), nb::cast<size_t>(span[2]), shape_};
+    }
+    if (PyObject_CheckBuffer(tensor.ptr()) != 0) {
+      const Buffer& it = buffers_.emplace_back(tensor);
+      return {it.buf, static_cast<size_t>(it.len), {it.shape, static_cast<size_t>(it.ndim)}};
+    }
+    Dense& it = capsules_.emplace_back();
+    if (!nb::try_cast(tensor, it, /*convert=*/false)) {
+      fail(TENON_BAD_INPUT, "a tensor on the GPU is not dense and row-major\n  make it so");
+    }
+    return {it.data(), it.nbytes(), {it.shape_ptr(), it.ndim()}};
+  }
+
+  std::vector<Place> places;
+
+ private:
+  using Dense = nb::ndarray<nb::ro, nb::c_contig>;
+
+  struct Buffer : Py_buffer {
+    explicit Buffer(nb::handle array) : Py_buffer() {
+      if (PyObject_GetBuffer(array.ptr(), this, PyBUF_ND) != 0) throw nb::python_error();
+    }
+    Buffer(const Buffer&) = delete;
+    ~Buffer() { PyBuffer_Release(this); }
+  };
+
+  Ints shape_;
+  std::deque<Buffer> buffers_;
+  std::vector<Dense> capsules_;
+};
+
 class Context {
  public:
   /// An output's name, and its NumPy type.
   using Output = std::pair<nb::str, nb::object>;
+  using Stream = std::optional<uintptr_t>;
 
   Context(const Engine& engine, std::vector<Output> outputs)
       : info_(info_of(engine)),
@@ -56,16 +128,75 @@ class Context {
   }
 
   /// Memory is given as a dense array, a DLPack capsule or (address, shape, bytes). `inputs` has
-  /// that of each input. `places` has for each output a function from its shape to a tensor and its
-  /// memory, or None, for a new NumPy array. A tensor made for that shape needs only its address.
-  /// Gives the outputs by name.
-  nb::dict run(const nb::list& inputs, const nb::list& places, std::optional<uintptr_t> stream,
-               bool waits) {
-    if (run_ != nullptr) {
-      fail(TENON_MISUSE, "the context is in use\n  give each thread a context of its own");
+  /// that of each input. `places` has for each output a tensor and its memory; or a function from
+  /// its shape to a new tensor and its address; or None, for a new NumPy array. Gives the outputs
+  /// by name.
+  nb::dict run(const nb::list& inputs, const nb::list& places, Stream stream, bool waits) {
+    Run run(*this);
+    bound_.reset();
+    Tensors tensors(places);
+    bind_to(tensors, inputs);
+    return launch(run, tensors, stream, waits);
+  }
+
+  /// The first half of `run`, after which `run_bound` does the second any number of times.
+  void bind(const nb::list& inputs, const nb::list& places) {
+    const Run in_use(*this);
+    bound_.reset();
+    auto tensors = std::make_unique<Tensors>(places);
+    bind_to(*tensors, inputs);
+    bound_ = std::move(tensors);
+  }
+
+  nb::dict run_bound(Stream stream, bool waits) {
+    Run run(*this);
+    if (!bound_) throw nb::value_error("nothing is bound");
+    return launch(run, *bound_, stream, waits);
+  }
+
+  void finish() { without_gil(tenon_context_finish, handle_.get()); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// A new output: the tensor that its place made, or else memory that NumPy will own.
+  struct Made {
+    nb::object tensor;
+    Block block;
+    Ints shape;
+  };
+
+  struct Run {
+    explicit Run(Context& context) : context(context), made(context.outputs_.size()) {
+      if (context.run_ != nullptr) {
+        fail(TENON_MISUSE, "the context is in use\n  give each thread a context of its own");
+      }
+      context.run_ = this;
     }
-    Run run(*this, places);
-    bind(inputs, run);
+    Run(const Run&) = delete;
+    ~Run() { context.run_ = nullptr; }
+
+    Context& context;
+    std::span<const Tensors::Place> places;
+    std::vector<Made> made;
+    Clock::time_point last_poll = Clock::now();
+    /// What a callback could not throw.
+    std::exception_ptr failure;
+  };
+
+  void bind_to(Tensors& tensors, const nb::list& inputs) {
+    if (inputs.size() != inputs_.size() || tensors.places.size() != outputs_.size()) {
+      throw nb::value_error("not one array for each input, and one place for each output");
+    }
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const auto [data, bytes, shape] = tensors.hold(inputs[i]);
+      check(tenon_context_set_input_shape(handle_.get(), i, shape.size(), shape.data()));
+      check(tenon_context_bind_input(handle_.get(), i, inputs_[i].type, data, bytes));
+    }
+  }
+
+  nb::dict launch(Run& run, const Tensors& tensors, Stream stream, bool waits) {
+    run.places = tensors.places;
     TenonStatus status = TENON_OK;
     {
       const nb::gil_scoped_release released;
@@ -76,87 +207,10 @@ class Context {
 
     nb::dict results;
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      Made& made = run.made[i];
-      results[outputs_[i].first] = made.tensor ? made.tensor : to_numpy(i, made);
+      const nb::object& tensor = run.places[i].make ? run.made[i].tensor : run.places[i].tensor;
+      results[outputs_[i].first] = tensor ? tensor : to_numpy(i, run.made[i]);
     }
     return results;
-  }
-
-  void finish() { without_gil(tenon_context_finish, handle_.get()); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  using Dense = nb::ndarray<nb::ro, nb::c_contig>;
-
-  struct Memory {
-    const void* data;
-    size_t bytes;
-    size_t rank;
-    const int64_t* shape;
-  };
-
-  /// An output: the tensor that its place gave, or else memory that NumPy will own.
-  struct Made {
-    nb::object place;
-    nb::object tensor;
-    Block block;
-    Ints shape;
-  };
-
-  struct Run {
-    Run(Context& context, const nb::list& given) : context(context), made(context.outputs_.size()) {
-      if (given.size() != made.size()) throw nb::value_error("not one place for each output");
-      for (size_t i = 0; i < made.size(); ++i) made[i].place = given[i];
-      context.run_ = this;
-    }
-    Run(const Run&) = delete;
-    ~Run() {
-      context.run_ = nullptr;
-      for (Py_buffer& buffer : buffers) PyBuffer_Release(&buffer);
-    }
-
-    /// Keeps it for the run, though an address's shape only until the next call. A DLPack capsule
-    /// takes several times as long to make and to read as the other two.
-    Memory hold(nb::handle tensor) {
-      if (nb::isinstance<nb::tuple>(tensor)) {
-        const auto span = nb::borrow<nb::tuple>(tensor);
-        if (span.size() != 3) throw nb::value_error("not an address, a shape and a size");
-        shape.clear();
-        for (const nb::handle size : nb::cast<nb::tuple>(span[1])) {
-          shape.push_back(nb::cast<int64_t>(size));
-        }
-        return {pointer_at(nb::cast<uintptr_t>(span[0])), nb::cast<size_t>(span[2]), shape.size(),
-                shape.data()};
-      }
-      if (PyObject_CheckBuffer(tensor.ptr()) != 0) {
-        Py_buffer& it = buffers.emplace_back();
-        if (PyObject_GetBuffer(tensor.ptr(), &it, PyBUF_ND) != 0) throw nb::python_error();
-        return {it.buf, static_cast<size_t>(it.len), static_cast<size_t>(it.ndim), it.shape};
-      }
-      Dense& it = capsules.emplace_back();
-      if (!nb::try_cast(tensor, it, /*convert=*/false)) {
-        fail(TENON_BAD_INPUT, "a tensor on the GPU is not dense and row-major\n  make it so");
-      }
-      return {it.data(), it.nbytes(), it.ndim(), it.shape_ptr()};
-    }
-
-    Context& context;
-    std::vector<Made> made;
-    Ints shape;
-    std::deque<Py_buffer> buffers;
-    std::vector<Dense> capsules;
-    Clock::time_point last_poll = Clock::now();
-    /// What a callback could not throw.
-    std::exception_ptr failure;
-  };
-
-  void bind(const nb::list& inputs, Run& run) {
-    if (inputs.size() != inputs_.size()) throw nb::value_error("not one array for each input");
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      const Memory memory = run.hold(inputs[i]);
-      check(tenon_context_set_input_shape(handle_.get(), i, memory.rank, memory.shape));
-      check(tenon_context_bind_input(handle_.get(), i, inputs_[i].type, memory.data, memory.bytes));
-    }
   }
 
   TenonStatus enqueue(uintptr_t stream, bool waits) {
@@ -172,17 +226,29 @@ class Context {
     return array_type_(made.shape, outputs_[output].second, std::move(made.block));
   }
 
+  [[noreturn]] void refuse_shape(size_t output, std::span<const int64_t> shape,
+                                 const Ints& given) const {
+    const nb::gil_scoped_acquire held;
+    const nb::str message(
+        "output \"{}\" has shape {}, but its tensor has {}\n"
+        "  give one of that shape, or leave it out");
+    fail(TENON_BAD_INPUT,
+         message.format(outputs_[output].first, sizes(shape.data(), shape.size()), given).c_str());
+  }
+
   void* memory_for(size_t output, std::span<const int64_t> shape, size_t bytes) {
+    const Tensors::Place& place = run_->places[output];
+    if (place.tensor) {
+      if (!std::ranges::equal(shape, place.shape)) refuse_shape(output, shape, place.shape);
+      return const_cast<void*>(place.data);
+    }
     Made& made = run_->made[output];
-    if (!made.place.is_none()) {
+    if (place.make) {
       const nb::gil_scoped_acquire held;
-      const auto [tensor, given] =
-          nb::cast<std::pair<nb::object, nb::object>>(made.place(tuple_of(shape)));
+      const auto [tensor, address] =
+          nb::cast<std::pair<nb::object, uintptr_t>>(place.make(tuple_of(shape)));
       made.tensor = tensor;
-      if (nb::isinstance<nb::int_>(given)) return pointer_at(nb::cast<uintptr_t>(given));
-      const Memory memory = run_->hold(given);
-      if (memory.bytes != bytes) throw nb::value_error("not an array of the output's size");
-      return const_cast<void*>(memory.data);
+      return pointer_at(address);
     }
     const size_t unit = info_.alignment;
     made.block = {{std::aligned_alloc(unit, (bytes / unit + 1) * unit), std::free}, bytes};
@@ -218,6 +284,8 @@ class Context {
   std::vector<TenonPortInfo> inputs_;
   std::vector<Output> outputs_;
   nb::object array_type_ = nb::module_::import_("numpy").attr("ndarray");
+  /// Outlasts the handle, whose end waits for the runs that use it.
+  std::unique_ptr<Tensors> bound_;
   Owned<TenonContext, tenon_context_destroy> handle_;
   Run* run_ = nullptr;
 };
@@ -232,6 +300,8 @@ void bind_context(nb::module_& module) {
       .def(nb::init<const Engine&, std::vector<Context::Output>>())
       .def("set_profile", &Context::set_profile, nb::arg().none())
       .def("run", &Context::run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("bind", &Context::bind)
+      .def("run_bound", &Context::run_bound, nb::arg().none(), nb::arg())
       .def("finish", &Context::finish);
 }
 

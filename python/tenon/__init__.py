@@ -4,6 +4,7 @@ Its submodules are imported separately.
 """
 
 from . import _native
+from ._binding import Binding
 from ._building import Unsupported, build, calibrate, check, load
 from ._engine import Context, Engine, Port, Range, Step
 from ._errors import DeviceError, Error, InputError, TenonWarning
@@ -16,6 +17,7 @@ from ._verify import Comparison, Divergence, Verdict, verify
 __version__ = _native.version
 
 __all__ = [
+    "Binding",
     "Comparison",
     "Context",
     "DeviceError",

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _native
-from ._exchange import place_in
-from ._libraries import Finder, Library
+from ._libraries import Finder, Library, Place
 from ._types import DType, as_bits, is_extended
 
 if TYPE_CHECKING:
@@ -49,7 +48,9 @@ class Direct:
             port.name: (index, finder(port.dtype, True))
             for index, port in enumerate(engine.outputs)
         }
-        self._makers = [library.maker(it.dtype, gpu) if library else None for it in engine.outputs]
+        self._makers: list[Place] = [
+            library.maker(port.dtype, gpu) if library else None for port in engine.outputs
+        ]
 
     def run(
         self,
@@ -75,7 +76,7 @@ class Direct:
                 output = self._outputs.get(name)
                 if output is None or (memory := output[1](tensor)) is None:
                     return None
-                places[output[0]] = place_in(name, tensor, memory)
+                places[output[0]] = tensor, memory
         if self._gpu is None:
             return context.run(memories, places, None, True)
         if self._current_gpu() != self._gpu:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from . import _native
+from ._binding import Binding
 from ._direct import Direct
 from ._errors import refusal
 from ._exchange import Exchange
@@ -108,7 +109,18 @@ class Engine:
 
     def context(self, *, profile: int | None = None) -> "Context":
         """For runs that do not wait, or that keep to one profile instead of the best fit."""
-        return Context(self, None if profile is None else self._checked(profile))
+        return Context(self, profile)
+
+    def bind(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        out: Mapping[str, Any] | None = None,
+        profile: int | None = None,
+    ) -> Binding:
+        """For many runs on the same memory, at the least cost a call. It keeps the tensors, with
+        the shapes that they have now. Each run makes the outputs that `out` does not name."""
+        return Binding(self, _Runner(self, profile).handle, inputs, {} if out is None else out)
 
     def save(self, path: FilePath, *, embed_plugins: bool = False) -> None:
         """A failure leaves whatever was at `path` untouched."""
@@ -139,9 +151,10 @@ class Engine:
 class _Runner:
     """It does not refer to its engine, whose memory is thus freed with its last reference."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, profile: int | None = None) -> None:
         outputs = [(port.name, port.dtype) for port in engine.outputs]
         self.handle = _native.Context(engine._handle, outputs)
+        self.handle.set_profile(None if profile is None else engine._checked(profile))
         # By the type of the first input.
         self._directs: dict[type, Direct] = {}
 
@@ -161,8 +174,7 @@ class Context:
     """The memory of one line of runs, from `Engine.context`. It is for one thread at a time."""
 
     def __init__(self, engine: Engine, profile: int | None) -> None:
-        self._engine, self._runner = engine, _Runner(engine)
-        self._runner.handle.set_profile(profile)
+        self._engine, self._runner = engine, _Runner(engine, profile)
 
     def run(
         self, inputs: Mapping[str, Any], *, out: Mapping[str, Any] | None = None

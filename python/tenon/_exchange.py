@@ -1,14 +1,14 @@
 """Checks the tensors of a run, and hands them to the extension."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _native
 from ._errors import refusal
-from ._libraries import ANY_LIBRARY, Library, Place, Shape, library_of
+from ._libraries import ANY_LIBRARY, Library, Place, library_of
 from ._types import as_bits, name_of
 
 if TYPE_CHECKING:
@@ -23,20 +23,6 @@ def _check_type(role: str, port: "Port", given: str) -> None:
         )
 
 
-def place_in(name: str, tensor: Any, memory: Any) -> Place:
-    """For an output whose tensor the caller gives."""
-
-    def place(shape: Shape) -> tuple[Any, Any]:
-        if tensor.shape != shape:
-            raise refusal(
-                f'output "{name}" has shape {list(shape)}, but its tensor has {list(tensor.shape)}',
-                "give one of that shape, or leave it out",
-            )
-        return tensor, memory
-
-    return place
-
-
 class Exchange:
     """One run. The first library with a tensor on the GPU, or else the first at all, leads: the run
     is on its stream, and it makes the outputs."""
@@ -45,27 +31,56 @@ class Exchange:
         self._engine, self._inputs, self._out = engine, inputs, out
         self._check_names()
         self._places: set[tuple[Library, int | None]] = set()
-        self._leader: Library | None = None
-        self._gpu: int | None = None
+        self.leader: Library | None = None
+        self.gpu: int | None = None
         self._stream: int | None = None
-        for role, tensors in (("input", inputs), ("output", out)):
-            for name, tensor in tensors.items():
-                if library := library_of(tensor):
-                    self._admit(f'{role} "{name}"', library, tensor)
+        for owner, tensor in self.tensors():
+            if library := library_of(tensor):
+                self._admit(owner, library, tensor)
 
     def run(self, context: _native.Context, waits: bool) -> dict[str, Any]:
-        leader, gpu = self._leader, self._gpu
-        with leader.on_gpu(gpu) if leader and gpu is not None else contextlib.nullcontext():
-            if leader and gpu is not None:
-                self._stream = leader.stream_getter(gpu)()
-            inputs = [self._input(port) for port in self._engine.inputs]
-            places = [self._place(port) for port in self._engine.outputs]
-            # Only the stream's own library knows to leave memory alone until the stream is done.
-            is_ordered = self._places == {(leader, gpu)} and leader is not ANY_LIBRARY
-            waits = (
-                waits or not is_ordered or any(library_of(t) is None for t in self._out.values())
-            )
-            return context.run(inputs, places, self._stream, waits)
+        with self._on_gpu():
+            inputs, places = self._memories()
+            return context.run(inputs, places, self._stream, waits or self.must_wait())
+
+    def bind(self, context: _native.Context) -> None:
+        """For many runs, so it refuses what each would have to copy or to wait for."""
+        for owner, tensor in self.tensors():
+            library = library_of(tensor)
+            if library is None:
+                is_usable = isinstance(tensor, np.ndarray) and tensor.flags.c_contiguous
+            else:
+                is_own = library is self.leader and library is not ANY_LIBRARY
+                is_usable = is_own and library.is_dense(tensor)
+            if not is_usable:
+                raise refusal(
+                    f"{owner} cannot be bound",
+                    "give contiguous tensors, of NumPy and of either PyTorch or CuPy",
+                )
+        with self._on_gpu():
+            context.bind(*self._memories())
+
+    def tensors(self) -> Iterator[tuple[str, Any]]:
+        """Each with what a message calls it."""
+        for role, tensors in (("input", self._inputs), ("output", self._out)):
+            for name, tensor in tensors.items():
+                yield f'{role} "{name}"', tensor
+
+    def must_wait(self) -> bool:
+        """Only the stream's own library knows to leave memory alone until the stream is done."""
+        is_ordered = self._places == {(self.leader, self.gpu)} and self.leader is not ANY_LIBRARY
+        return not is_ordered or any(library_of(it) is None for it in self._out.values())
+
+    def _on_gpu(self) -> contextlib.AbstractContextManager[object]:
+        if self.leader and self.gpu is not None:
+            return self.leader.on_gpu(self.gpu)
+        return contextlib.nullcontext()
+
+    def _memories(self) -> tuple[list[Any], list[Place]]:
+        if self.leader and self.gpu is not None:
+            self._stream = self.leader.stream_getter(self.gpu)()
+        inputs = [self._input(port) for port in self._engine.inputs]
+        return inputs, [self._place(port) for port in self._engine.outputs]
 
     def _check_names(self) -> None:
         if not isinstance(self._inputs, Mapping):
@@ -97,13 +112,13 @@ class Exchange:
                 f'move it there, or load the engine with device="cuda:{gpu}"',
             )
         self._places.add((library, gpu))
-        if self._leader is None or (self._gpu is None and gpu is not None):
-            self._leader, self._gpu = library, gpu
+        if self.leader is None or (self.gpu is None and gpu is not None):
+            self.leader, self.gpu = library, gpu
 
     def _export(self, library: Library | None, tensor: Any) -> Any:
         if library is None:
             return as_bits(tensor)
-        is_own = library is self._leader and library is not ANY_LIBRARY
+        is_own = library is self.leader and library is not ANY_LIBRARY
         return library.export(tensor, None if is_own else self._stream)
 
     def _input(self, port: "Port") -> Any:
@@ -133,9 +148,9 @@ class Exchange:
                 "give a contiguous, writable tensor of NumPy, PyTorch or CuPy",
             )
 
-    def _place(self, port: "Port") -> Place | None:
+    def _place(self, port: "Port") -> Place:
         if port.name not in self._out:
-            return self._leader.maker(port.dtype, self._gpu) if self._leader else None
+            return self.leader.maker(port.dtype, self.gpu) if self.leader else None
         tensor = self._out[port.name]
         self._check_output(port, tensor)
-        return place_in(port.name, tensor, self._export(library_of(tensor), tensor))
+        return tensor, self._export(library_of(tensor), tensor)

@@ -20,8 +20,10 @@ from ._types import DTYPES, Array, DType, name_of
 Shape = tuple[int, ...]
 # Gives a tensor's memory as the extension takes it, or None if the tensor will not do as it is.
 Finder = Callable[[Any], Any]
-# Gives the tensor for an output of that shape, and its memory.
-Place = Callable[[Shape], tuple[Any, Any]]
+# Gives a new tensor of that shape, and its address.
+Maker = Callable[[Shape], tuple[Any, int]]
+# Where an output goes: to a tensor and its memory, to a new tensor, or to a new NumPy array.
+Place = tuple[Any, Any] | Maker | None
 
 # DLPack's numbers for CUDA's device memory and its managed memory.
 _ON_GPU = {2, 13}
@@ -72,13 +74,17 @@ class Library:
         """It tells the current GPU."""
         return lambda: None
 
-    def maker(self, dtype: DType, gpu: int | None) -> Place | None:
+    def maker(self, dtype: DType, gpu: int | None) -> Maker | None:
         """For new tensors. A GPU must be the current one when they are made."""
         return None
 
     def finder(self, dtype: DType, gpu: int | None) -> Finder:
         """It takes dense tensors of the library's own, of that type and on that device."""
         return lambda tensor: None
+
+    def watcher(self, tensors: list[Any]) -> Callable[[], list[int]]:
+        """It tells where they lie now, if the library can move a tensor's memory."""
+        return list
 
 
 @functools.lru_cache(1024)
@@ -143,7 +149,7 @@ class Torch(Library):
     def gpu_getter(self) -> Callable[[], int]:
         return _shortcut("_cuda_getDevice") or sys.modules["torch"].cuda.current_device
 
-    def maker(self, dtype: DType, gpu: int | None) -> Place:
+    def maker(self, dtype: DType, gpu: int | None) -> Maker:
         torch = sys.modules["torch"]
         own_type = getattr(torch, dtype.name, None)
 
@@ -152,7 +158,7 @@ class Torch(Library):
 
         empty = _shortcut(f"_dynamo.guards._empty_strided_{_torch_device(gpu).type}") or public
 
-        def make(shape: Shape) -> tuple[Any, Any]:
+        def make(shape: Shape) -> tuple[Any, int]:
             if own_type is None:
                 raise refusal(
                     f"an output has type {dtype}, which this PyTorch lacks",
@@ -184,6 +190,10 @@ class Torch(Library):
 
         return find
 
+    def watcher(self, tensors: list[Any]) -> Callable[[], list[int]]:
+        address = sys.modules["torch"].Tensor.data_ptr
+        return lambda: list(map(address, tensors))
+
 
 class CuPy(Library):
     def gpu_of(self, tensor: Any) -> int:
@@ -213,10 +223,10 @@ class CuPy(Library):
         getter: Callable[[], int] = sys.modules["cupy"].cuda.get_device_id
         return getter
 
-    def maker(self, dtype: DType, gpu: int | None) -> Place:
+    def maker(self, dtype: DType, gpu: int | None) -> Maker:
         kind = sys.modules["cupy"].ndarray
 
-        def make(shape: Shape) -> tuple[Any, Any]:
+        def make(shape: Shape) -> tuple[Any, int]:
             tensor = kind(shape, dtype)
             return tensor, tensor.data.ptr
 

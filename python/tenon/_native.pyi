@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from ._libraries import Place
+
 _Path: TypeAlias = str | PathLike[str]
 _Typed: TypeAlias = tuple[int, NDArray[Any]]
 _Copy: TypeAlias = tuple[int, list[int], bytearray]
@@ -33,13 +35,10 @@ class Context:
     def __init__(self, engine: Engine, outputs: list[tuple[str, Any]], /) -> None: ...
     def set_profile(self, profile: int | None, /) -> None: ...
     def run(
-        self,
-        inputs: list[Any],
-        places: list[Callable[[tuple[int, ...]], tuple[Any, Any]] | None],
-        stream: int | None,
-        waits: bool,
-        /,
+        self, inputs: list[Any], places: list[Place], stream: int | None, waits: bool, /
     ) -> dict[str, Any]: ...
+    def bind(self, inputs: list[Any], places: list[Place], /) -> None: ...
+    def run_bound(self, stream: int | None, waits: bool, /) -> dict[str, Any]: ...
     def finish(self) -> None: ...
 
 class Network:

@@ -42,3 +42,13 @@ def engine(dense, device):
         name: tenon.Range((1, n), (2, n), (8, n)) for name, n in (("image", 4), ("offset", 3))
     }
     return tenon.build(dense, device=device, shapes=shapes)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def cupy(gpu):
+    return pytest.importorskip("cupy")

@@ -23,3 +23,6 @@ def hard_swish(x):
 
 LOOKUP = "(float[5] table, int64[n] at) => (float[n] y) { y = Gather(table, at) }"
 NON_ZERO = "(float[n] x) => (int64[1, m] at) { at = NonZero(x) }"
+DOUBLE = "(float[n] x) => (float[n] y) { y = Add(x, x) }"
+# About a quarter of a second on the GPU, which is long beside all that the host does meanwhile.
+CYCLES = 500_000_000

@@ -6,21 +6,7 @@ import pytest
 import tenon
 from small_models import assert_close, dense_inputs, dense_outputs
 
-from .models import LOOKUP, NON_ZERO, normal, parse
-
-DOUBLE = "(float[n] x) => (float[n] y) { y = Add(x, x) }"
-# About a quarter of a second on the GPU, which is long beside all that the host does meanwhile.
-CYCLES = 500_000_000
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture
-def cupy(gpu):
-    return pytest.importorskip("cupy")
+from .models import CYCLES, DOUBLE, LOOKUP, NON_ZERO, normal, parse
 
 
 def as_numpy(tensors):
