@@ -1,5 +1,6 @@
 """Engine files survive what happens to builds, move between devices, and open in later releases."""
 
+import re
 import shutil
 import signal
 import struct
@@ -11,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from compared import floats, save_text
+from compared import Compared, floats, save_text
 from plugin_runs import library
 from small_models import dense_profile, refusal, save_npz
 
@@ -79,6 +80,30 @@ def test_a_strict_load_takes_only_an_engine_made_for_the_device(tenon, model, tm
     tenon("build", engine, "-o", engine, "--device", device)
     assert "warning" not in tenon("run", engine, "--device", device, "--strict").stderr
     assert tenon.json("inspect", engine)["profiles"][0]["image"]["max"] == [8, 4]
+
+
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("architecture", [80, 89, 120])
+def test_an_engine_for_another_gpu_runs_on_this_one(tenon, tmp_path, architecture, precision):
+    if f"sm_{architecture}" in tenon("doctor", status=None).stdout:
+        pytest.skip("it is this GPU")
+    nodes = """c = Conv<pads = [1, 1, 1, 1]>(x, k)
+        r = HardSwish(c)
+        p = MatMul(r, w)
+        y = Softmax(p)"""
+    weights = {"k": floats(16, 8, 3, 3) / 8, "w": floats(32, 24) / 4}
+    ports = "(float[n, 8, 12, 32] x) => (float[n, 16, 12, 24] y)"
+    model = save_text(tmp_path / "m.onnx", ports, nodes, **weights)
+    flags = ["--cuda-arch", architecture, "--precision", precision, "--opt-shapes", "x:2x8x12x32"]
+    built = Compared(tenon, model, *flags, "--max-shapes", "x:4x8x12x32")
+    for batch in (2, 3):
+        built.agrees(x=floats(batch, 8, 12, 32))
+    said = tenon("run", built.engine).stderr
+    assert re.search(rf"built for .*sm_{architecture}.*rebuilt for .*\(sm_", said)
+    refusal(tenon, "run", built.engine, "--device", "cuda", "--strict")
+    tenon("build", built.engine, "-o", built.engine, "--device", "cuda")
+    tenon("run", built.engine, "--device", "cuda", "--strict")
 
 
 @pytest.mark.usefixtures("cuda_module")
