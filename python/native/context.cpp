@@ -130,10 +130,9 @@ class Context {
   /// Memory is given as a dense array, a DLPack capsule or (address, shape, bytes). `inputs` has
   /// that of each input. `places` has for each output a tensor and its memory; or a function from
   /// its shape to a new tensor and its address; or None, for a new NumPy array. Gives the outputs
-  /// by name.
+  /// by name. A context is for either this or `bind`.
   nb::dict run(const nb::list& inputs, const nb::list& places, Stream stream, bool waits) {
     Run run(*this);
-    bound_.reset();
     Tensors tensors(places);
     bind_to(tensors, inputs);
     return launch(run, tensors, stream, waits);
@@ -141,17 +140,28 @@ class Context {
 
   /// The first half of `run`, after which `run_bound` does the second any number of times.
   void bind(const nb::list& inputs, const nb::list& places) {
-    const Run in_use(*this);
-    bound_.reset();
-    auto tensors = std::make_unique<Tensors>(places);
-    bind_to(*tensors, inputs);
-    bound_ = std::move(tensors);
+    bound_ = std::make_unique<Tensors>(places);
+    bind_to(*bound_, inputs);
+  }
+
+  /// Fails as a run would, as far as the shapes that are bound tell.
+  void check_bound(const Engine& engine) {
+    without_gil(tenon_context_prepare, handle_.get(), nullptr);
+    const auto ports = ports_of(engine, tenon_engine_output, outputs_.size());
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const Tensors::Place& place = bound().places[i];
+      Ints shape(ports[i].rank);
+      check(tenon_context_output_shape(handle_.get(), i, shape.size(), shape.data()));
+      const auto allows = [](int64_t size, int64_t given) { return size < 0 || size == given; };
+      if (place.tensor && !std::ranges::equal(shape, place.shape, allows)) {
+        refuse_shape(i, shape, place.shape);
+      }
+    }
   }
 
   nb::dict run_bound(Stream stream, bool waits) {
     Run run(*this);
-    if (!bound_) throw nb::value_error("nothing is bound");
-    return launch(run, *bound_, stream, waits);
+    return launch(run, bound(), stream, waits);
   }
 
   void finish() { without_gil(tenon_context_finish, handle_.get()); }
@@ -169,7 +179,7 @@ class Context {
   struct Run {
     explicit Run(Context& context) : context(context), made(context.outputs_.size()) {
       if (context.run_ != nullptr) {
-        fail(TENON_MISUSE, "the context is in use\n  give each thread a context of its own");
+        fail(TENON_MISUSE, "the context or binding is in use\n  give each thread one of its own");
       }
       context.run_ = this;
     }
@@ -183,6 +193,11 @@ class Context {
     /// What a callback could not throw.
     std::exception_ptr failure;
   };
+
+  const Tensors& bound() const {
+    if (!bound_) throw nb::value_error("nothing is bound");
+    return *bound_;
+  }
 
   void bind_to(Tensors& tensors, const nb::list& inputs) {
     if (inputs.size() != inputs_.size() || tensors.places.size() != outputs_.size()) {
@@ -301,6 +316,7 @@ void bind_context(nb::module_& module) {
       .def("set_profile", &Context::set_profile, nb::arg().none())
       .def("run", &Context::run, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("bind", &Context::bind)
+      .def("check_bound", &Context::check_bound)
       .def("run_bound", &Context::run_bound, nb::arg().none(), nb::arg())
       .def("finish", &Context::finish);
 }

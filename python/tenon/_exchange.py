@@ -46,16 +46,10 @@ class Exchange:
     def bind(self, context: _native.Context) -> None:
         """For many runs, so it refuses what each would have to copy or to wait for."""
         for owner, tensor in self.tensors():
-            library = library_of(tensor)
-            if library is None:
-                is_usable = isinstance(tensor, np.ndarray) and tensor.flags.c_contiguous
-            else:
-                is_own = library is self.leader and library is not ANY_LIBRARY
-                is_usable = is_own and library.is_dense(tensor)
-            if not is_usable:
+            if obstacle := self._obstacle_to_binding(tensor):
                 raise refusal(
-                    f"{owner} cannot be bound",
-                    "give contiguous tensors, of NumPy and of either PyTorch or CuPy",
+                    f"{owner} cannot be bound, since it is {obstacle}",
+                    "give contiguous arrays of NumPy, and tensors of either PyTorch or CuPy",
                 )
         with self._on_gpu():
             context.bind(*self._memories())
@@ -68,8 +62,23 @@ class Exchange:
 
     def must_wait(self) -> bool:
         """Only the stream's own library knows to leave memory alone until the stream is done."""
-        is_ordered = self._places == {(self.leader, self.gpu)} and self.leader is not ANY_LIBRARY
+        is_ordered = self._places == {(self.leader, self.gpu)} and self._is_own(self.leader)
         return not is_ordered or any(library_of(it) is None for it in self._out.values())
+
+    def _is_own(self, library: Library | None) -> bool:
+        """Whether the run is on that library's stream."""
+        return library is self.leader and library is not ANY_LIBRARY
+
+    def _obstacle_to_binding(self, tensor: Any) -> str | None:
+        if isinstance(tensor, np.ndarray):
+            is_dense = tensor.flags.c_contiguous
+        elif (library := library_of(tensor)) is None or library is ANY_LIBRARY:
+            return f"a {type(tensor).__name__}"
+        elif not self._is_own(library):
+            return "of another library than the rest"
+        else:
+            is_dense = library.is_dense(tensor)
+        return None if is_dense else "not contiguous"
 
     def _on_gpu(self) -> contextlib.AbstractContextManager[object]:
         if self.leader and self.gpu is not None:
@@ -118,8 +127,7 @@ class Exchange:
     def _export(self, library: Library | None, tensor: Any) -> Any:
         if library is None:
             return as_bits(tensor)
-        is_own = library is self.leader and library is not ANY_LIBRARY
-        return library.export(tensor, None if is_own else self._stream)
+        return library.export(tensor, None if self._is_own(library) else self._stream)
 
     def _input(self, port: "Port") -> Any:
         tensor = self._inputs[port.name]

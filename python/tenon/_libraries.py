@@ -82,9 +82,10 @@ class Library:
         """It takes dense tensors of the library's own, of that type and on that device."""
         return lambda tensor: None
 
-    def watcher(self, tensors: list[Any]) -> Callable[[], list[int]]:
-        """It tells where they lie now, if the library can move a tensor's memory."""
-        return list
+    def watcher(self, tensors: list[Any]) -> Callable[[], tuple[list[Any], ...]]:
+        """If the library can move a tensor's elements, it tells where they lie now, in lists that
+        have an item for each tensor."""
+        return tuple
 
 
 @functools.lru_cache(1024)
@@ -190,9 +191,14 @@ class Torch(Library):
 
         return find
 
-    def watcher(self, tensors: list[Any]) -> Callable[[], list[int]]:
-        address = sys.modules["torch"].Tensor.data_ptr
-        return lambda: list(map(address, tensors))
+    def watcher(self, tensors: list[Any]) -> Callable[[], tuple[list[Any], ...]]:
+        kind = sys.modules["torch"].Tensor
+        address, size, is_dense = kind.data_ptr, operator.attrgetter("nbytes"), kind.is_contiguous
+        return lambda: (
+            list(map(address, tensors)),
+            list(map(size, tensors)),
+            list(map(is_dense, tensors)),
+        )
 
 
 class CuPy(Library):

@@ -100,8 +100,8 @@ def test_an_engine_for_another_gpu_runs_on_this_one(tenon, tmp_path, architectur
     for batch in (2, 3):
         built.agrees(x=floats(batch, 8, 12, 32))
     said = tenon("run", built.engine).stderr
-    assert re.search(rf"built for .*sm_{architecture}.*rebuilt for .*\(sm_", said)
-    refusal(tenon, "run", built.engine, "--device", "cuda", "--strict")
+    assert re.search(rf"made for .*\(sm_{architecture}\).* here on .*\(sm_.*rebuilt", said)
+    assert "strict load" in refusal(tenon, "run", built.engine, "--device", "cuda", "--strict")
     tenon("build", built.engine, "-o", built.engine, "--device", "cuda")
     tenon("run", built.engine, "--device", "cuda", "--strict")
 

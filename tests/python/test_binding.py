@@ -52,11 +52,11 @@ def test_a_size_may_follow_the_data_unless_its_array_is_given(device):
 
 def test_an_input_that_holds_a_shape_is_read_at_each_run(device):
     model = parse("(float[6] x, int64[2] to) => (float[a, b] y) { y = Reshape(x, to) }")
-    to = np.array([2, 3])
+    to = np.array([7, 7])
     binding = tenon.build(model, device=device).bind({"x": normal(6), "to": to})
-    for _ in range(2):
+    for shape in ([2, 3], [6, 1]):
+        to[:] = shape
         np.testing.assert_array_equal(binding.run()["y"], normal(6).reshape(to), strict=True)
-        to[:] = 6, 1
 
 
 def test_it_keeps_to_a_profile(dense, device):
@@ -64,14 +64,17 @@ def test_it_keeps_to_a_profile(dense, device):
     engine = tenon.build(dense, device=device, shapes=profiles)
     assert_close(engine.bind(dense_inputs(4), profile=1).run(), dense_outputs(dense_inputs(4)))
     with pytest.raises(tenon.InputError, match="profile 1"):
-        engine.bind(dense_inputs(1), profile=1).run()
+        engine.bind(dense_inputs(1), profile=1)
 
 
 @pytest.mark.parametrize(
     ("inputs", "out", "words"),
     [
-        ({"x": normal(8)[::2]}, None, 'input "x" cannot be bound\n.*contiguous'),
-        ({"x": [1.0]}, None, 'input "x" cannot be bound'),
+        ({"x": normal(8)[::2]}, None, 'input "x" cannot be bound, since it is not contiguous'),
+        ({"x": [1.0]}, None, 'input "x" cannot be bound, since it is a list'),
+        ({"x": normal(2, 2)}, None, 'input "x"'),
+        ({"x": normal(4)}, {"y": normal(5)}, r'output "y" has shape \[4\]'),
+        ({"x": normal(4)}, {"y": normal(4, 1)}, r'output "y" has shape \[4\]'),
         ({"x": np.zeros(4)}, None, 'input "x" has type float64'),
         ({}, None, 'input "x" is missing'),
         ({"x": normal(4)}, {"y": normal(8)[::2]}, 'output "y" cannot be bound'),
@@ -101,17 +104,20 @@ def test_torch_tensors_beside_an_array(torch, device):
     "move",
     [
         lambda it: it.resize_(1 << 20),
+        lambda it: it.resize_(1, 2),
+        lambda it: it.t_(),
         lambda it: it.set_(it.clone()),
         lambda it: it.untyped_storage().resize_(0),
     ],
 )
 @pytest.mark.parametrize("owner", ['input "x"', 'output "y"'])
 def test_a_torch_tensor_that_has_moved_is_refused(torch, device, move, owner):
-    x, y = torch.ones(4, device=device), torch.ones(4, device=device)
-    binding = tenon.build(parse(DOUBLE), device=device).bind({"x": x}, out={"y": y})
-    assert binding.run()["y"].tolist() == [2] * 4
+    x, y = torch.ones(2, 2, device=device), torch.ones(2, 2, device=device)
+    engine = tenon.build(parse(DOUBLE.replace("[n]", "[n, m]")), device=device)
+    binding = engine.bind({"x": x}, out={"y": y})
+    assert binding.run()["y"].tolist() == [[2, 2], [2, 2]]
     move(x if "x" in owner else y)
-    with pytest.raises(tenon.InputError, match=f"{owner} no longer has the memory"):
+    with pytest.raises(tenon.InputError, match=f"elements of {owner} are no longer"):
         binding.run()
 
 
@@ -130,6 +136,17 @@ def test_cuda_runs_are_in_the_stream_that_is_current_then(gpu, torch):
             assert y.tolist() == [2 * value] * 1000
 
 
+def test_a_pinned_array_may_be_refilled_after_a_cuda_run_is_enqueued(gpu, torch):
+    x, y = torch.zeros(1000, pin_memory=True).numpy(), torch.zeros(1000, device="cuda")
+    binding = tenon.build(parse(DOUBLE), device="cuda").bind({"x": x}, out={"y": y})
+    for value in range(4):
+        x[:] = value
+        torch.cuda._sleep(CYCLES)
+        binding.enqueue()
+        x[:] = -1
+        assert y.tolist() == [2 * value] * 1000
+
+
 def test_cupy_on_cuda(cupy, torch):
     inputs = {"table": cupy.arange(5, dtype="f"), "at": cupy.asarray([3, 1])}
     engine = tenon.build(parse(LOOKUP), device="cuda")
@@ -139,5 +156,5 @@ def test_cupy_on_cuda(cupy, torch):
     binding.enqueue()
     with pytest.raises(tenon.InputError, match="y_node"):
         binding.finish()
-    with pytest.raises(tenon.InputError, match='input "at" cannot be bound'):
+    with pytest.raises(tenon.InputError, match=r'input "at" cannot be bound.*another library'):
         engine.bind(inputs | {"at": torch.tensor([0], device="cuda")})
