@@ -10,6 +10,7 @@
 #include "passes/fourier.h"
 #include "passes/int8_layers.h"
 #include "passes/match.h"
+#include "passes/speech.h"
 
 namespace tenon::passes {
 namespace {
@@ -58,6 +59,7 @@ class Policy {
         half_(half),
         reporter_(reporter),
         decisive_(decisive_values(graph)),
+        conditions_speech_(speech_conditioning(graph)),
         roles_(byte_roles(graph)),
         facts_(graph.size()) {}
 
@@ -109,7 +111,10 @@ class Policy {
                            pin->precision != wishes_.precision();
     const bool is_unfit = is_cramped() && note_unfit_peak(value);
     const bool computes = !is_view(node) && !node.inputs.empty() && !node.is<op::Result>();
-    if (computes && (!is_wished(node) || (is_unfit && !is_forced))) {
+    const bool is_held = conditions_speech_[value.id] && pin == nullptr && is_wished(node);
+    if (is_held && is_single(value) && (is_product(node) || node.is<op::Attention, op::Rnn>()))
+      stay(value, "it sets the length or the phase of synthesized speech");
+    if (computes && (!is_wished(node) || is_held || (is_unfit && !is_forced))) {
       const bool bounds = node.is<op::Norm, op::Softmax, op::Attention>();
       return bounds || widest(node) != Width::Huge ? Width::Single : Width::Huge;
     }
@@ -356,6 +361,7 @@ class Policy {
   DType half_;
   Reporter& reporter_;
   std::vector<bool> decisive_;
+  std::vector<bool> conditions_speech_;
   std::vector<ByteRole> roles_;
   std::vector<Facts> facts_;
 };

@@ -157,6 +157,36 @@ def test_kernels_compile_without_a_gpu(tenon, tmp_path, precision, architecture)
     assert "cannot run here" in lowered.said.stderr
 
 
+def test_a_synthesizer_keeps_its_length(tenon, device, tmp_path):
+    text = """(float[1,8,n] x) => (float[1,8,m] y) {
+        durations = Conv(x, pick)
+        whole = Ceil(durations)
+        total = ReduceSum<keepdims = 0>(whole)
+        length = Cast<to = 7>(total)
+        steps = Range(zero, length, one)
+        positions = Mod(steps, two)
+        frames = Gather<axis = 2>(x, positions)
+        y = ConvTranspose<strides = [2]>(frames, up)
+    }"""
+    weights = {"pick": np.eye(1, 8, dtype=np.float32)[..., None], "up": floats(8, 8, 2)}
+    numbers = {name: np.array(value) for value, name in enumerate(["zero", "one", "two"])}
+    model, engine = save_model(tmp_path / "m.onnx", text, weights | numbers), tmp_path / "m.tenon"
+    x = floats(1, 8, 3)
+    x[0, 0] = 2.0001  # Float16 has only 2 for it.
+    build = ("build", model, "-o", engine, "--device", device, "--precision", "fp16")
+
+    tenon(*build)
+    got = run(tenon, engine, x=x)["y"]
+    assert got.shape == (1, 8, 18)
+    assert 1e-5 < relative_error(got, outputs_of(model, x=x)["y"]) < BOUNDS["fp16"]
+    (exception,) = tenon.json("inspect", engine)["precision_exceptions"]
+    assert exception["node"] == "durations_node"
+    assert "speech" in exception["reason"]
+
+    tenon(*build, "--layer-precision", "*:fp16")
+    assert run(tenon, engine, x=x)["y"].shape == (1, 8, 12)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
