@@ -120,7 +120,7 @@ class Engine:
     ) -> Binding:
         """For many runs on the same memory, at the least cost a call. It keeps the tensors, with
         the shapes that they have now. Each run makes the outputs that `out` does not name."""
-        return Binding(self, _Runner(self, profile).handle, inputs, {} if out is None else out)
+        return Binding(self, self._new_context(profile), inputs, {} if out is None else out)
 
     def save(self, path: FilePath, *, embed_plugins: bool = False) -> None:
         """A failure leaves whatever was at `path` untouched."""
@@ -140,6 +140,11 @@ class Engine:
     def __reduce__(self) -> NoReturn:
         raise TypeError("an engine cannot be pickled\n  send engine.serialize(), and tenon.load it")
 
+    def _new_context(self, profile: int | None) -> _native.Context:
+        context = _native.Context(self._handle, [(port.name, port.dtype) for port in self.outputs])
+        context.set_profile(None if profile is None else self._checked(profile))
+        return context
+
     def _checked(self, profile: int) -> int:
         if not 0 <= profile < self._profile_count:
             raise refusal(
@@ -152,9 +157,7 @@ class _Runner:
     """It does not refer to its engine, whose memory is thus freed with its last reference."""
 
     def __init__(self, engine: Engine, profile: int | None = None) -> None:
-        outputs = [(port.name, port.dtype) for port in engine.outputs]
-        self.handle = _native.Context(engine._handle, outputs)
-        self.handle.set_profile(None if profile is None else engine._checked(profile))
+        self.handle = engine._new_context(profile)
         # By the type of the first input.
         self._directs: dict[type, Direct] = {}
 
