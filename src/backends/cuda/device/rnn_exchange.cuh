@@ -116,18 +116,18 @@ struct Mailbox {
   }
 
   // Whether the 16 bytes at `from` have all arrived.
-  DEVICE bool peek(const Word* from, Pack<u32, 2>& states) const {
+  DEVICE bool peek(const Word* from, Pack<u32, 2>& chunk) const {
     u64 low, high;
     asm volatile("ld.volatile.v2.u64 {%0, %1}, [%2];"
                  : "=l"(low), "=l"(high)
                  : "l"(from)
                  : "memory");
     if constexpr (sizeof(State) == 4) {
-      states = {{u32(low), u32(high)}};
+      chunk = {{u32(low), u32(high)}};
       return (u32(low >> 32) == round) & (u32(high >> 32) == round);
     } else {
-      states = {{__byte_perm(u32(low), u32(low >> 32), 0x5410),
-                 __byte_perm(u32(high), u32(high >> 32), 0x5410)}};
+      chunk = {{__byte_perm(u32(low), u32(low >> 32), 0x5410),
+                __byte_perm(u32(high), u32(high >> 32), 0x5410)}};
       const u64 stamps = u64(u16(round)) * 0x0001000000010000;
       return (((low ^ stamps) | (high ^ stamps)) & 0xffff0000ffff0000) == 0;
     }
