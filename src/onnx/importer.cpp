@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "onnx/inputs.h"
 #include "onnx/nesting.h"
-#include "onnx/translator.h"
+#include "onnx/translation.h"
 
 namespace tenon {
 namespace {
