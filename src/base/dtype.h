@@ -50,6 +50,7 @@ constexpr bool is_float(DType type) { return type >= DType::F16 && type <= DType
 constexpr bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 constexpr bool is_signed_integer(DType type) { return type >= DType::I8 && type <= DType::I64; }
 constexpr bool is_integer(DType type) { return type >= DType::I8 && type <= DType::U64; }
+constexpr bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
 /// The type that arithmetic on `type` is done in: float32 for the half types.
 constexpr DType compute_type(DType type) { return is_half(type) ? DType::F32 : type; }
 

@@ -13,7 +13,7 @@ bool is_anchor(const Node& node) { return passes::is_product(node) || node.is<op
 
 Precision precision_of(const Graph& graph, const Node& node) {
   const DType type = is_anchor(node) ? graph.dtype(node.inputs[0]) : node.type.dtype;
-  if (type == DType::I8 || type == DType::U8) return Precision::Int8;
+  if (is_byte(type)) return Precision::Int8;
   if (is_half(type)) return type == DType::F16 ? Precision::Fp16 : Precision::Bf16;
   return Precision::Fp32;
 }

@@ -30,7 +30,7 @@ void find_stretches(const Graph& graph, Layers& layers) {
   for (const Value value : graph.values()) {
     const Node& node = graph.node(value);
     if (is_view(node) || node.origins.empty() || node.inputs.empty()) continue;
-    if (layers.empty() || passes::is_product(node) || node.is<op::Attention, op::Rnn>()) {
+    if (layers.empty() || passes::holds_products(node)) {
       layers.emplace_back();
     }
     layers.back().nodes.insert(node.origins.begin(), node.origins.end());
@@ -41,7 +41,7 @@ void find_stretches(const Graph& graph, Layers& layers) {
 Layers find_products(const Graph& graph, const PrecisionPlan& plan) {
   const passes::Wishes wishes(Precision::Int8, &plan);
   Layers layers;
-  for (const Value product : worth_int8(graph, passes::int8_candidates(graph), wishes, true)) {
+  for (const Value product : passes::int8_layers(graph, wishes, true)) {
     const Origins& origins = graph.node(product).origins;
     layers.push_back({{origins.begin(), origins.end()}});
   }

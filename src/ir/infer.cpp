@@ -423,8 +423,7 @@ class Inference {
 
   /// Of a convolution or a matrix product: int8 or uint8 times int8 is summed in int32.
   DType sum_dtype() const {
-    const bool bytes = (first().dtype == DType::I8 || first().dtype == DType::U8) &&
-                       operands_[1].dtype == DType::I8;
+    const bool bytes = is_byte(first().dtype) && operands_[1].dtype == DType::I8;
     return bytes ? DType::I32 : common_dtype(0, 2);
   }
 

@@ -112,7 +112,7 @@ class Policy {
     const bool is_unfit = is_cramped() && note_unfit_peak(value);
     const bool computes = !is_view(node) && !node.inputs.empty() && !node.is<op::Result>();
     const bool is_held = conditions_speech_[value.id] && pin == nullptr && is_wished(node);
-    if (is_held && is_single(value) && (is_product(node) || node.is<op::Attention, op::Rnn>()))
+    if (is_held && is_single(value) && holds_products(node))
       stay(value, "it sets the length or the phase of synthesized speech");
     if (computes && (!is_wished(node) || is_held || (is_unfit && !is_forced))) {
       const bool bounds = node.is<op::Norm, op::Softmax, op::Attention>();

@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "passes/match.h"
+#include "passes/speech.h"
 
 namespace tenon::passes {
 namespace {
@@ -62,6 +63,15 @@ Values worth_int8(const Graph& graph, const Values& products, const Wishes& wish
     }
   }
   return chosen;
+}
+
+Values int8_layers(const Graph& graph, const Wishes& wishes, bool by_default) {
+  const std::vector<bool> conditions_speech = speech_conditioning(graph);
+  Values candidates = int8_candidates(graph);
+  std::erase_if(candidates, [&](Value product) {
+    return conditions_speech[product.id] && wishes.pin_of(graph.node(product)) == nullptr;
+  });
+  return worth_int8(graph, candidates, wishes, by_default);
 }
 
 int64_t summed_axis(const Graph& graph, Value product) {

@@ -18,6 +18,8 @@ Values int8_candidates(const Graph& graph);
 /// `by_default` is whether one without a pin is wished so.
 Values worth_int8(const Graph& graph, const Values& products, const Wishes& wishes,
                   bool by_default);
+/// The same among all candidates, less those that condition speech and have no pin.
+Values int8_layers(const Graph& graph, const Wishes& wishes, bool by_default);
 
 /// The axis of its first operand that a product sums over.
 int64_t summed_axis(const Graph& graph, Value product);

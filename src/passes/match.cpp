@@ -9,6 +9,10 @@ namespace tenon::passes {
 
 bool is_product(const Node& node) { return node.is<op::Conv, op::ConvTranspose, op::MatMul>(); }
 
+bool holds_products(const Node& node) {
+  return is_product(node) || node.is<op::Attention, op::Rnn>();
+}
+
 Value viewed(const Graph& graph, Value value) {
   while (is_view(graph.node(value))) value = graph.node(value).inputs.front();
   return value;

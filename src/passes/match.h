@@ -14,10 +14,10 @@ inline constexpr double kMaskedScore = -1e30;
 
 inline constexpr float kSmallestNormalHalf = 0x1p-14F;
 
-constexpr bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
-
 /// Conv, ConvTranspose or MatMul.
 bool is_product(const Node& node);
+/// A product, or an Attention or an Rnn, which are made of products.
+bool holds_products(const Node& node);
 /// What `value` is a view of, or else itself.
 Value viewed(const Graph& graph, Value value);
 /// What `value` is a Broadcast of, or else itself.

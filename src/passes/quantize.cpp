@@ -66,7 +66,7 @@ class Quantizer {
       : graph_(graph), uses_(graph), wishes_(wishes), fusion_(fusion) {
     for (const Value value : graph.values()) explain_if_unfit(value);
     const bool by_default = wishes.precision() == Precision::Int8;
-    for (const Value product : worth_int8(graph, int8_candidates(graph), wishes, by_default)) {
+    for (const Value product : int8_layers(graph, wishes, by_default)) {
       const std::string_view problem = choose(product);
       if (!problem.empty()) wishes.explain(graph.node(product), problem);
     }

@@ -25,15 +25,28 @@ bool sums(const Node& node) {
   return reduce != nullptr && reduce->reduction == Reduction::Sum;
 }
 
-Stage stage_of(const Graph& graph, const Node& node, Stage operands) {
-  if (is_product(node) || node.is<op::Rnn>()) return Stage::Predicted;
-  // A count of tests or of indices, as in NonZero and Unique, is no duration.
-  const bool keeps_numbers =
-      node.type.dtype != DType::Bool &&
-      (is_view(node) || node.is<op::Map, op::Cast, op::Reduce, op::PrefixScan, op::Pad>());
-  if (!keeps_numbers) return std::min(operands, Stage::Predicted);
-  if (operands == Stage::Predicted && rounds(graph, node)) return Stage::Rounded;
-  return operands == Stage::Rounded && sums(node) ? Stage::Summed : operands;
+/// How many of its first operands hold the numbers that it passes on, as opposed to indices.
+size_t number_operands(const Node& node) {
+  if (node.is<op::Gather>()) return 1;
+  if (node.is<op::Scatter>()) return 2;
+  const bool passes_on =
+      is_view(node) ||
+      node.is<op::Map, op::Cast, op::Reduce, op::PrefixScan, op::Pad, op::Concat>();
+  return passes_on ? node.inputs.size() : 0;
+}
+
+Stage stage_of(const Graph& graph, const Node& node, const std::vector<Stage>& stages) {
+  if (holds_products(node)) return Stage::Predicted;
+  // A count of tests, as in NonZero, is no duration.
+  if (node.type.dtype == DType::Bool) return Stage::Given;
+  const size_t numbers = number_operands(node);
+  Stage stage = Stage::Given;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Stage operand = stages[node.inputs[i].id];
+    stage = std::max(stage, i < numbers ? operand : std::min(operand, Stage::Predicted));
+  }
+  if (stage == Stage::Predicted && rounds(graph, node)) return Stage::Rounded;
+  return stage == Stage::Rounded && sums(node) ? Stage::Summed : stage;
 }
 
 /// The ToDims nodes that take a sum of durations.
@@ -42,10 +55,9 @@ Values predicted_lengths(const Graph& graph) {
   Values lengths;
   for (const Value value : graph.values()) {
     const Node& node = graph.node(value);
-    Stage operands = Stage::Given;
-    for (const Value input : node.inputs) operands = std::max(operands, stages[input.id]);
-    if (node.is<op::ToDims>() && operands == Stage::Summed) lengths.push_back(value);
-    stages[value.id] = stage_of(graph, node, operands);
+    if (node.is<op::ToDims>() && stages[node.inputs[0].id] == Stage::Summed)
+      lengths.push_back(value);
+    stages[value.id] = stage_of(graph, node, stages);
   }
   return lengths;
 }

@@ -157,7 +157,8 @@ def test_kernels_compile_without_a_gpu(tenon, tmp_path, precision, architecture)
     assert "cannot run here" in lowered.said.stderr
 
 
-def test_a_synthesizer_keeps_its_length(tenon, device, tmp_path):
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_synthesizer_keeps_its_length(tenon, device, tmp_path, precision):
     text = """(float[1,8,n] x) => (float[1,8,m] y) {
         durations = Conv(x, pick)
         whole = Ceil(durations)
@@ -173,15 +174,15 @@ def test_a_synthesizer_keeps_its_length(tenon, device, tmp_path):
     model, engine = save_model(tmp_path / "m.onnx", text, weights | numbers), tmp_path / "m.tenon"
     x = floats(1, 8, 3)
     x[0, 0] = 2.0001  # Float16 has only 2 for it.
-    build = ("build", model, "-o", engine, "--device", device, "--precision", "fp16")
+    data = ("--calibration-data", save_npz(tmp_path / "data.npz", {"x": x}))
+    build = ("build", model, "-o", engine, "--device", device, "--precision", precision, *data)
 
     tenon(*build)
     got = run(tenon, engine, x=x)["y"]
     assert got.shape == (1, 8, 18)
     assert 1e-5 < relative_error(got, outputs_of(model, x=x)["y"]) < BOUNDS["fp16"]
-    (exception,) = tenon.json("inspect", engine)["precision_exceptions"]
-    assert exception["node"] == "durations_node"
-    assert "speech" in exception["reason"]
+    exceptions = tenon.json("inspect", engine)["precision_exceptions"]
+    assert [it["node"] for it in exceptions if "speech" in it["reason"]] == ["durations_node"]
 
     tenon(*build, "--layer-precision", "*:fp16")
     assert run(tenon, engine, x=x)["y"].shape == (1, 8, 12)

@@ -37,6 +37,18 @@ TEST(Speech, OnlyTheVocoderIsNarrowed) {
             "f32 f32 f16 f16");
 }
 
+TEST(Speech, DurationsMayBeMovedBeforeTheyAreSummed) {
+  for (const std::string_view moved : {
+           "concat(ceil(h), x, axis=2)",
+           "gather(ceil(h), i64[1, 1, 2] {3, 0}, sources=[0, 1, -1])",
+           "scatter(ceil(h), f32[1, 1, 1] {1}, i64[1, 1, 1] {0}, sources=[0, 1, -1])",
+       }) {
+    EXPECT_EQ(layer_types(text("cast(reduce({}, axes=[0, 1, 2]), to=i64)", moved)),
+              "f32 f32 f16 f16")
+        << moved;
+  }
+}
+
 TEST(Speech, WithNoVocoderOnlyTheDurationsAreHeld) {
   EXPECT_EQ(layer_types(kDurations, "frames"), "f32 f16 f16");
   EXPECT_EQ(layer_types(kDurations, "conv_transpose(frames, f32[4, 1, 2] @3, groups=4)"),
@@ -47,6 +59,7 @@ TEST(Speech, OtherSizesHoldNothingBack) {
   for (const std::string_view length : {
            "reduce(cast(less(round(h), 2), to=i64), axes=[0, 1, 2])",
            "reduce(cast(ceil(h), to=i64), reduction=max, axes=[0, 1, 2])",
+           "reduce(cast(select(less(h, 2), x, neg(x)), to=i64), axes=[0, 1, 2])",
            "cast(reduce(h, axes=[0, 1, 2]), to=i64)",
            "cast(reduce(ceil(x), axes=[0, 1, 2]), to=i64)",
        }) {

@@ -16,8 +16,7 @@ bool has_cheap_form(Function function) {
 }
 
 std::string cast_code(const std::string& value, DType from, DType to) {
-  if (to == DType::F32 && (from == DType::I8 || from == DType::U8))
-    return text("from_byte({})", value);
+  if (to == DType::F32 && is_byte(from)) return text("from_byte({})", value);
   if (is_half(to)) return text("round_to<{}>(f32({}))", short_name(to), value);
   return text(is_float(from) && is_integer(to) ? "to_integer<{}>({})" : "{}({})", short_name(to),
               value);
