@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "command/commands.h"
 #include "command/json.h"
+#include "onnx/plugin_file.h"
 #include "verify/model_cases.h"
 
 namespace tenon::command {
@@ -48,7 +49,8 @@ std::string markdown(const std::string& library, const PluginCheck& result) {
 }
 
 void declare(Grammar& grammar, Options& options) {
-  declare_subject(grammar, options, "LIB", "A plugin library, or `stock`");
+  declare_subject(grammar, options, "LIB",
+                  "A plugin library, a file of ONNX functions, or `stock`");
   grammar.word("--model", "MODEL", "Try this model's nodes, and only the operators that it calls",
                options.example_model);
   grammar.word("-o,--output", "FILE.md", "Also save the record, as Markdown", options.output);
@@ -61,16 +63,17 @@ Status plugin_check(const Options& options, Console& console) {
   }
   refuse_overwriting(options, options.output, "-o");
   PluginRegistry registry;
-  registry.load(plugin_path(options.path));
+  load_plugin_file(options.path, registry);
   // Opened first, so that a bad path is refused before the long work.
   std::optional<AtomicFile> file;
   if (!options.output.empty()) file.emplace(options.output);
   const Device device = open_device(options.device.value_or(DeviceRequest{}), console);
+  const bool as_used = !options.example_model.empty();
   const std::vector<PluginOperator> operators =
-      options.example_model.empty()
-          ? registry.operators()
-          : operators_as_used(OnnxModel(options.example_model, options.allowed_folder), registry);
-  const PluginCheck result = check_plugins(registry, operators, device, console);
+      as_used
+          ? operators_as_used(OnnxModel(options.example_model, options.allowed_folder), registry)
+          : registry.operators();
+  const PluginCheck result = check_plugins(registry, operators, as_used, device, console);
   console.end_progress();
   const std::string record = markdown(options.path, result);
   if (file) {

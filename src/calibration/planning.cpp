@@ -174,8 +174,9 @@ void warn_of_missing_ranges(const PortableEngine& engine, Reporter& reporter) {
     if (reason.find(passes::kNoRange) != std::string::npos) nodes.push_back(node);
   }
   if (nodes.empty()) return;
-  reporter.warning(text("{} nodes, such as \"{}\", are not in int8: {}", nodes.size(),
-                        nodes.front(), passes::kNoRange));
+  reporter.warning(text("node \"{}\"{} not in int8: {}", nodes.front(),
+                        nodes.size() == 1 ? " is" : text(" and {} more are", nodes.size() - 1),
+                        passes::kNoRange));
 }
 
 }  // namespace

@@ -43,6 +43,7 @@ void require_plugins(const PortableEngine& portable, const PluginRegistry& plugi
   std::string lines;
   std::set<std::string> flags;
   bool has_others = false;
+  bool is_from_python = false;
   for (const PluginRecord& record : missing_plugins(portable, plugins)) {
     lines += text("\n    {}: {}::{} version {}", record.library, record.domain, record.name,
                   record.version);
@@ -54,10 +55,14 @@ void require_plugins(const PortableEngine& portable, const PluginRegistry& plugi
     if (!others.empty()) lines += ", but " + join(others);
     has_others = has_others || !others.empty();
     flags.insert("--plugin " + record.library);
+    is_from_python = is_from_python || record.library.starts_with("<Python");
   }
   if (lines.empty()) return;
+  const std::string cause = "the engine needs kernels that no loaded plugin has:" + lines;
+  if (is_from_python)
+    throw Error(cause, "load it from Python, with the same operators in `plugins=`");
   throw Error(
-      "the engine needs kernels that no loaded plugin has:" + lines,
+      cause,
       text("give the path of each library that it was built with: {}\n  or build it again {}",
            join(std::vector(flags.begin(), flags.end()), " "),
            has_others ? "with the plugins that you have now" : "with --embed-plugins"));

@@ -120,9 +120,10 @@ std::string describe(const std::vector<Unsupported>& findings) {
   bool showed_formula = false;
   for (const Unsupported& finding : findings) {
     const size_t count = finding.nodes.size();
+    const bool is_port = finding.op.starts_with("graph ");
+    const std::string kind = count == 1 ? "node " : text("{} nodes: ", count);
     std::string block = text("{} ({}{})\n{}", importer::qualified(finding.domain, finding.op),
-                             count == 1 ? "node " : text("{} nodes: ", count),
-                             importer::listed(finding.nodes), finding.reason);
+                             is_port ? "" : kind, importer::listed(finding.nodes), finding.reason);
     if (!finding.near_misses.empty()) block += "\nsimilar names: " + join(finding.near_misses);
     // One example of a formula is enough.
     const size_t example = finding.remedy.find(" A formula is");

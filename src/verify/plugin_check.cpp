@@ -47,10 +47,11 @@ int64_t total_size(const Tensors& tensors) {
 
 class OperatorCheck {
  public:
-  OperatorCheck(const PluginRegistry& plugins, const PluginOperator& plugin,
+  OperatorCheck(const PluginRegistry& plugins, const PluginOperator& plugin, bool as_used,
                 const std::vector<Station>& stations, Reporter& reporter)
       : plugins_(plugins),
         plugin_(plugin),
+        as_used_(as_used),
         stations_(stations),
         reporter_(reporter),
         cases_(cases_for(plugin)),
@@ -170,8 +171,10 @@ class OperatorCheck {
       // Alone in its operator, so that no other kernel hides a form that it takes.
       const auto alone = std::make_shared<KernelOperator>(*plugin_.kernels);
       alone->kernels = {kernel};
-      attempt(record_.kernels.emplace_back(KernelRecord{kind, kernel.name}), station,
-              [&](KernelRecord& record) {
+      const bool is_spare = as_used_ && station != nullptr && !takes_any(alone, *station) &&
+                            takes_any(plugin_.kernels, *station);
+      attempt(record_.kernels.emplace_back(KernelRecord{kind, kernel.name}),
+              is_spare ? nullptr : station, [&](KernelRecord& record) {
                 check_kernel(alone, *station, record, settled);
                 sound_.emplace_back(alone, station);
               });
@@ -217,6 +220,12 @@ class OperatorCheck {
       note_refusal(error.what());
     }
     return setups;
+  }
+
+  bool takes_any(const std::shared_ptr<const KernelOperator>& kernels, const Station& station) {
+    return std::ranges::any_of(cases_, [&](const PluginCase& tried) {
+      return !setups_for(kernels, station, tried).empty();
+    });
   }
 
   void check_kernel(const std::shared_ptr<const KernelOperator>& alone, const Station& station,
@@ -364,6 +373,7 @@ class OperatorCheck {
 
   const PluginRegistry& plugins_;
   const PluginOperator& plugin_;
+  bool as_used_;
   const std::vector<Station>& stations_;
   Reporter& reporter_;
   std::vector<PluginCase> cases_;
@@ -386,8 +396,8 @@ size_t PluginCheck::finding_count() const {
 }
 
 PluginCheck check_plugins(const PluginRegistry& plugins,
-                          const std::vector<PluginOperator>& operators, const Device& device,
-                          Reporter& reporter) {
+                          const std::vector<PluginOperator>& operators, bool as_used,
+                          const Device& device, Reporter& reporter) {
   std::vector<Station> stations;
   if (device.kind != DeviceKind::Cpu) stations.emplace_back(open_device({DeviceKind::Cpu}));
   stations.emplace_back(device);
@@ -397,7 +407,7 @@ PluginCheck check_plugins(const PluginRegistry& plugins,
   }
   for (const PluginOperator& plugin : operators) {
     reporter.progress("checking operators", result.operators.size(), operators.size());
-    result.operators.push_back(OperatorCheck(plugins, plugin, stations, reporter).run());
+    result.operators.push_back(OperatorCheck(plugins, plugin, as_used, stations, reporter).run());
   }
   return result;
 }

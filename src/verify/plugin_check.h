@@ -57,8 +57,9 @@ struct PluginCheck {
 };
 
 /// Tries `operators`, which are from `plugins`, on the CPU, and on `device` too if that is a GPU.
+/// If they are `as_used` by a model, a kernel that leaves all of its nodes to others is not run.
 PluginCheck check_plugins(const PluginRegistry& plugins,
-                          const std::vector<PluginOperator>& operators, const Device& device,
-                          Reporter& reporter);
+                          const std::vector<PluginOperator>& operators, bool as_used,
+                          const Device& device, Reporter& reporter);
 
 }  // namespace tenon

@@ -94,6 +94,13 @@ def test_operators_of_the_cuda_provider_get_its_resources(gpu, on_cuda):
     assert got["facts"].tolist() == [1, 1]
 
 
+def test_a_check_passes_over_overloads_that_the_model_does_not_use(tenon, library, tmp_path):
+    model = save(tmp_path, "(float[9] x) => (float[n] y) { y = ort.Above(x) }")
+    report = tenon.json("plugin", "check", library, "--model", model, "--device", "cpu")
+    statuses = [kernel["status"] for kernel in report["operators"][0]["kernels"]]
+    assert statuses == ["passed", "not run"]
+
+
 def test_a_library_that_imports_the_api_itself(tenon, library, tmp_path):
     model = save(tmp_path, "(float[3] x) => (float[n] y) { y = ort.Above(x) }")
     hosted = Hosted(tenon, model, library.with_name("libimports_ort_api.so"), "--device", "cpu")

@@ -128,6 +128,18 @@ def test_list_shows_the_operators_of_each_library(tenon):
     assert "t::Pick" in tenon("plugin", "list", *libraries).stdout
 
 
+def test_a_file_of_functions_is_checked(tenon, tmp_path):
+    functions = tmp_path / "mine.onnxtxt"
+    header = '<domain: "my", opset_import: ["" : 21]>'
+    functions.write_text(
+        f"""{header} Twice (x) => (y) {{ y = Add(x, x) }}
+        {header} Joined <axis> (x) => (y) {{ y = Concat <axis: int = @axis> (x, x) }}"""
+    )
+    found = by_name(tenon.json("plugin", "check", functions, "--device", "cpu", status=1))
+    assert found["Twice"]["kernels"][0]["status"] == "passed"
+    assert [finding["check"] for finding in found["Joined"]["findings"]] == ["unchecked"]
+
+
 def test_bad_usage_is_explained(tenon):
     assert "tenon plugin --help" in tenon("plugin", status=2).stderr
     assert 'unknown command "chek"' in tenon("plugin", "chek", status=2).stderr

@@ -164,7 +164,7 @@ def test_a_kernel_runs_and_is_needed_again_after_loading(device):
 
     model = parse(UNARY % "<descending = 1>")
     file = tenon.build(model, device=device, plugins=[sort]).serialize()
-    with pytest.raises(tenon.InputError, match="my::Op"):
+    with pytest.raises(tenon.InputError, match=r"(?s)my::Op.*in `plugins=`"):
         tenon.load(file)
     x = normal(3, 6)
     assert_close(tenon.load(file, plugins=[sort]).run({"x": x}), {"y": -np.sort(-x)})
