@@ -144,9 +144,8 @@ TEST(Rnn, RefusesALengthOutOfRange) {
 }
 
 /// On a GPU, each run wants more than half of the multiprocessors at once.
-TEST(Rnn, RunsInSeveralQueuesAtOnce) {
+void expect_same_in_several_queues(int64_t steps, int runs) {
   const Network network{Cell::Tanh, 800};
-  const int64_t steps = on_cpu() ? 4 : 300;
   const Model model(network.graph(steps, 4), {.threads = 1});
   const std::vector<Tensor> inputs = network.inputs(model, steps, 4);
   const std::vector<Tensor> alone = model.run(inputs);
@@ -154,12 +153,18 @@ TEST(Rnn, RunsInSeveralQueuesAtOnce) {
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
       const std::unique_ptr<Queue> queue = device_under_test().backend->create_queue();
-      for (int run = 0; run < 10; ++run) {
+      for (int run = 0; run < runs; ++run) {
         EXPECT_TRUE(model.run(inputs, queue.get()) == alone);
       }
     });
   }
 }
+
+/// Short enough for racecheck.
+TEST(Rnn, RunsInSeveralQueues) { expect_same_in_several_queues(4, 2); }
+
+/// Long enough that the runs meet on a GPU.
+TEST(Rnn, RunsInSeveralQueuesAtOnce) { expect_same_in_several_queues(on_cpu() ? 4 : 300, 10); }
 
 }  // namespace
 }  // namespace tenon::test
